@@ -1,0 +1,116 @@
+package limiter
+
+import "math/bits"
+
+// A token bucket is kept as the moment when it is full again. Expires is that
+// moment rounded up, and Used is by how much, in 1/count of a microsecond, so
+// that nothing drifts. Aux is a running total of the units refunded.
+
+// maxDebt is how far ahead an overdrawn bucket's full moment can be pushed.
+const maxDebt = 2 * int64(MaxPeriod/1000)
+
+// A moment is the exact time ceil - slack/count microseconds.
+type moment struct{ ceil, slack int64 }
+
+// moment carries a slack that has gone below 0.
+func (l *Limit) moment(ceil, slack int64) moment {
+	if slack < 0 {
+		return moment{ceil + 1, slack + l.count}
+	}
+	return moment{ceil, slack}
+}
+
+// plus returns m moved on by the time that units take to refill.
+func (m moment) plus(l *Limit, units int64) moment {
+	whole, part := mulDiv(units, l.period, l.count)
+	return l.moment(m.ceil+whole, m.slack-part)
+}
+
+// minus returns m moved back by the time that units take to refill.
+func (m moment) minus(l *Limit, units int64) moment {
+	whole, part := mulDiv(units, l.period, l.count)
+	return l.moment(m.ceil-whole-1, m.slack+part-l.count)
+}
+
+func (m moment) before(o moment) bool {
+	return m.ceil < o.ceil || m.ceil == o.ceil && m.slack > o.slack
+}
+
+func earlier(a, b moment) moment {
+	if a.before(b) {
+		return a
+	}
+	return b
+}
+
+func later(a, b moment) moment {
+	if a.before(b) {
+		return b
+	}
+	return a
+}
+
+// fullAt allows for a slack that was saved under a greater count.
+func (c *Counter) fullAt(l *Limit) moment {
+	return moment{c.Expires, min(int64(c.Used), l.count-1)}
+}
+
+func (c *Counter) setFullAt(m moment) {
+	c.Expires, c.Used = m.ceil, uint32(m.slack)
+}
+
+func (c *Counter) bucketRoom(l *Limit, now int64) int64 {
+	if l.count == 0 {
+		return 0
+	}
+	full := c.fullAt(l)
+	// The tokens missing are ((ceil-now)*count - slack) / period, rounded up.
+	hi, lo := bits.Mul64(uint64(full.ceil-now-1), uint64(l.count))
+	lo, carry := bits.Add64(lo, uint64(l.count-full.slack+l.period-1), 0)
+	missing, _ := divide(hi+carry, lo, l.period)
+	return l.capacity() - missing
+}
+
+func (c *Counter) bucketRoomAt(l *Limit, cost int64) int64 {
+	return c.fullAt(l).minus(l, l.capacity()-cost).ceil
+}
+
+func (c *Counter) bucketAdd(l *Limit, now, units int64) {
+	if l.count == 0 {
+		return
+	}
+	if c.Expires == 0 {
+		// Starting the total at the time keeps it ahead of any receipt from before
+		// the bucket was last full.
+		c.Expires, c.Aux = now, uint32(now)
+	}
+	c.setFullAt(earlier(c.fullAt(l).plus(l, units), moment{ceil: now + maxDebt}))
+}
+
+func (c *Counter) bucketAddRefused(l *Limit, now, cost int64) {
+	latest := moment{ceil: now + l.period}.plus(l, l.capacity()-cost)
+	if c.fullAt(l).before(latest) {
+		c.add(l, now, cost)
+		c.setFullAt(earlier(c.fullAt(l), latest))
+	}
+}
+
+// bucketRefund gives back only what has not refilled yet. Charges refill in
+// order, so this one is done at the receipt's Expires, brought forward by what
+// has been refunded since; but never sooner than it takes on its own.
+func (c *Counter) bucketRefund(l *Limit, now int64, receipt *Receipt, units int64) {
+	if l.count == 0 {
+		return
+	}
+	refilledAt := later(
+		moment{ceil: receipt.Expires - 1}.minus(l, int64(c.Aux-receipt.Aux)),
+		moment{ceil: receipt.At}.plus(l, int64(receipt.Units)),
+	)
+	if refilledAt.ceil <= now {
+		return
+	}
+	full := c.fullAt(l)
+	withoutUnrefilled := l.moment(full.ceil-(refilledAt.ceil-now), full.slack-refilledAt.slack)
+	c.setFullAt(later(full.minus(l, units), withoutUnrefilled))
+	c.Aux += uint32(units)
+}

@@ -1,0 +1,196 @@
+package limiter
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+const (
+	day          = 24 * time.Hour
+	defaultLease = 30 * time.Second
+)
+
+// An Algorithm is a way of counting. Stores persist these values, so they never change.
+type Algorithm uint8
+
+// The algorithms, each named after the function that makes its limits.
+const (
+	AlgorithmFixedWindow Algorithm = iota + 1
+	AlgorithmAnchoredWindow
+	AlgorithmSlidingWindow
+	AlgorithmTokenBucket
+	AlgorithmSlidingLog
+	AlgorithmInFlight
+	AlgorithmDaily
+	AlgorithmMonthly
+	AlgorithmUnlimited
+)
+
+// String returns the algorithm's name in words, such as "token bucket".
+func (a Algorithm) String() string {
+	names := [...]string{
+		"no algorithm", "fixed window", "anchored window", "sliding window", "token bucket",
+		"sliding log", "in flight", "daily", "monthly", "unlimited",
+	}
+	if int(a) >= len(names) {
+		return fmt.Sprintf("Algorithm(%d)", a)
+	}
+	return names[a]
+}
+
+// A Limit says how many units may pass in what time. It is a small, comparable
+// value. The zero Limit is invalid; a count of 0 is valid and lets nothing pass.
+type Limit struct {
+	algorithm Algorithm
+	hasBurst  bool
+	count     int64
+	burst     int64
+	period    int64 // microseconds, like every int64 time in this package
+	lockout   int64
+	zone      *time.Location
+}
+
+func newLimit(a Algorithm, count int, period time.Duration) Limit {
+	return Limit{algorithm: a, count: int64(count), period: period.Microseconds()}
+}
+
+// FixedWindow allows count units in each period of the clock: a window of one
+// minute restarts at every :00. Windows are aligned to the Unix epoch. Twice
+// the count can pass in the moments around a boundary.
+func FixedWindow(count int, period time.Duration) Limit {
+	return newLimit(AlgorithmFixedWindow, count, period)
+}
+
+// AnchoredWindow is a fixed window that starts at a key's first request, so
+// that keys do not all restart together.
+func AnchoredWindow(count int, period time.Duration) Limit {
+	return newLimit(AlgorithmAnchoredWindow, count, period)
+}
+
+// SlidingWindow allows about count units in any trailing period, in constant
+// memory. It is an estimate, which takes the previous window's units to have
+// been evenly spread. For an exact bound on a small count, use [SlidingLog].
+func SlidingWindow(count int, period time.Duration) Limit {
+	return newLimit(AlgorithmSlidingWindow, count, period)
+}
+
+// TokenBucket starts full and refills continuously at count units per period.
+// It holds count units, unless [Limit.WithBurst] says otherwise.
+func TokenBucket(count int, period time.Duration) Limit {
+	return newLimit(AlgorithmTokenBucket, count, period)
+}
+
+// SlidingLog never allows more than count units in any trailing period. It
+// remembers each request, so count is at most [MaxLogCount].
+func SlidingLog(count int, period time.Duration) Limit {
+	return newLimit(AlgorithmSlidingLog, count, period)
+}
+
+// InFlight allows count units to be in use at once, up to [MaxLogCount]. Each
+// slot is a lease, renewed while its work runs, so the slots of a process that
+// crashed are free again within 30 seconds; see [Limit.WithLease].
+func InFlight(count int) Limit {
+	return newLimit(AlgorithmInFlight, count, defaultLease)
+}
+
+// Daily allows count units from one midnight in zone to the next, whatever
+// daylight saving does to the day's length.
+func Daily(count int, zone *time.Location) Limit {
+	l := newLimit(AlgorithmDaily, count, day)
+	l.zone = zone
+	return l
+}
+
+// Monthly allows count units in each calendar month in zone.
+func Monthly(count int, zone *time.Location) Limit {
+	l := newLimit(AlgorithmMonthly, count, 30*day)
+	l.zone = zone
+	return l
+}
+
+// Unlimited lets everything pass and counts nothing. It is for the callers to
+// whom a layer's limit does not apply, and never reaches a store.
+func Unlimited() Limit {
+	return Limit{algorithm: AlgorithmUnlimited}
+}
+
+// WithCount returns the same limit with another count.
+func (l Limit) WithCount(count int) Limit {
+	l.count = int64(count)
+	return l
+}
+
+// WithBurst returns a token bucket that holds burst units.
+func (l Limit) WithBurst(burst int) Limit {
+	l.burst, l.hasBurst = int64(burst), true
+	return l
+}
+
+// WithLease returns an in-flight limit whose slots outlive a crashed process
+// by at most lease, which is at least a second. The lease is the limit's period.
+func (l Limit) WithLease(lease time.Duration) Limit {
+	l.period = lease.Microseconds()
+	return l
+}
+
+// WithLockout returns a limit that, once a key exceeds it, refuses that key
+// for d, or until the limit itself has room again if that is later. Refusals
+// do not extend a lockout, and charges that may yet be refunded do not start one.
+func (l Limit) WithLockout(d time.Duration) Limit {
+	l.lockout = d.Microseconds()
+	return l
+}
+
+// Algorithm returns how the limit counts.
+func (l Limit) Algorithm() Algorithm { return l.algorithm }
+
+// Count returns the units allowed in a period.
+func (l Limit) Count() int { return int(l.count) }
+
+// Burst returns the most units that can pass at once: the count, except in a
+// token bucket that was given a burst.
+func (l Limit) Burst() int { return int(l.capacity()) }
+
+// Period returns the period, in whole microseconds. For a calendar limit it is
+// nominal (24 hours or 30 days), and for an in-flight limit it is the lease.
+func (l Limit) Period() time.Duration { return duration(l.period) }
+
+// Lockout returns the time given to [Limit.WithLockout], or 0.
+func (l Limit) Lockout() time.Duration { return duration(l.lockout) }
+
+// Zone returns the time zone of a calendar limit, or nil.
+func (l Limit) Zone() *time.Location { return l.zone }
+
+// String describes the limit for people: "100 per 1m (token bucket, burst 20)".
+func (l Limit) String() string {
+	var notes []string
+	text := fmt.Sprintf("%d per %s", l.count, compact(l.Period()))
+	switch l.algorithm {
+	case 0, AlgorithmUnlimited:
+		return l.algorithm.String()
+	case AlgorithmInFlight:
+		text = fmt.Sprintf("%d in flight", l.count)
+	case AlgorithmDaily:
+		text, notes = fmt.Sprintf("%d per calendar day", l.count), []string{l.zone.String()}
+	case AlgorithmMonthly:
+		text, notes = fmt.Sprintf("%d per calendar month", l.count), []string{l.zone.String()}
+	default:
+		notes = []string{l.algorithm.String()}
+	}
+	if l.hasBurst {
+		notes = append(notes, fmt.Sprintf("burst %d", l.burst))
+	}
+	if l.lockout != 0 {
+		notes = append(notes, "lockout "+compact(l.Lockout()))
+	}
+	if len(notes) == 0 {
+		return text
+	}
+	return text + " (" + strings.Join(notes, ", ") + ")"
+}
+
+// compact writes 1h where Duration.String writes 1h0m0s.
+func compact(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+}

@@ -1,0 +1,42 @@
+package limiter
+
+import (
+	"math/bits"
+	"time"
+)
+
+// huge stands for any quotient too large to matter. It is beyond every count
+// and every time, and small enough to add to them.
+const huge = 1 << 60
+
+// mulDiv returns a*b/d and the remainder, for a, b >= 0 and d > 0. A count
+// times a period can need 75 bits.
+func mulDiv(a, b, d int64) (quotient, remainder int64) {
+	hi, lo := bits.Mul64(uint64(a), uint64(b))
+	return divide(hi, lo, d)
+}
+
+func mulDivUp(a, b, d int64) int64 {
+	quotient, remainder := mulDiv(a, b, d)
+	return quotient + min(remainder, 1)
+}
+
+func divide(hi, lo uint64, d int64) (quotient, remainder int64) {
+	if hi >= uint64(d) {
+		return huge, 0
+	}
+	q, r := bits.Div64(hi, lo, uint64(d))
+	return int64(min(q, huge)), int64(r)
+}
+
+func plus(used uint32, units int64) uint32 {
+	return uint32(min(int64(used)+units, maxUsed))
+}
+
+func minus(used uint32, units int64) uint32 {
+	return uint32(max(int64(used)-units, 0))
+}
+
+func duration(micros int64) time.Duration {
+	return time.Duration(micros) * time.Microsecond
+}

@@ -1,0 +1,170 @@
+package limiter
+
+import "time"
+
+// inFlightHint is the wait reported for a full in-flight limit, where nobody
+// knows when a slot will come free.
+const inFlightHint = time.Second
+
+// A State is all that a store keeps for one counter. The zero value is a key
+// never seen. All times are Unix microseconds.
+//
+// To decide a request, a store takes hold of the states of all its checks, asks
+// each whether it [State.Blocks], passes the answer to every [State.Decide],
+// and saves the states until they expire.
+type State struct {
+	Counter Counter
+	// Pending is a log of the provisional charges that are not yet settled. It
+	// is kept only under a limit with a lockout.
+	Pending Counter
+	// LockedUntil is when the lockout ends.
+	LockedUntil int64
+	// Updated is when the state last changed. Time stands still for the state
+	// until the clock has passed it, so a clock that steps back credits nothing
+	// twice. A store whose clock never does that need not keep it.
+	Updated int64
+}
+
+// Expires returns the moment from which the state equals a fresh one, and can
+// be dropped.
+func (s *State) Expires() int64 {
+	return max(s.Counter.Expires, s.LockedUntil)
+}
+
+// Blocks reports whether the check refuses the request. It charges nothing.
+func (s *State) Blocks(c *Check, now int64) bool {
+	if !c.enforced() {
+		return false
+	}
+	now = s.advance(now)
+	return c.never() || s.LockedUntil != 0 || s.Counter.room(&c.Limit, now) < int64(c.Cost)
+}
+
+// Decide charges the check as far as the request's verdict calls for, and
+// overwrites r with the outcome. Blocked says whether any other check of the
+// request blocks it.
+func (s *State) Decide(c *Check, now int64, blocked bool, r *Result) {
+	l, cost := &c.Limit, int64(c.Cost)
+	*r = Result{Never: c.never(), Receipt: Receipt{At: now}}
+	now = s.advance(now)
+	room := s.Counter.room(l, now)
+	eligible := !r.Never && s.LockedUntil == 0
+	r.Allowed = eligible && room >= cost
+
+	switch {
+	case !eligible || c.Mode&Peek != 0:
+	case r.Allowed && !blocked:
+		s.charge(c, now, &r.Receipt)
+		room -= cost
+	default:
+		room = s.refuse(c, now, room)
+	}
+	s.report(l, cost, now, room, r)
+}
+
+// Settle closes or renews the charge that r stands for, as [Store.Settle]
+// describes, and brings r up to date.
+func (s *State) Settle(c *Check, now int64, r *Result) {
+	receipt := r.Receipt
+	if !receipt.Open {
+		return
+	}
+	l, charged := &c.Limit, int64(receipt.Units)
+	r.Receipt = Receipt{At: now}
+	now = s.advance(now)
+	s.Updated = now
+	if c.pends() {
+		s.Pending.logRemove(receipt.Expires, charged)
+	}
+
+	switch final := min(int64(c.Cost), maxUsed); {
+	case c.Mode&Renew != 0:
+		s.Counter.refund(l, now, &receipt, charged)
+		s.take(l, now, charged, &r.Receipt)
+	case final > charged:
+		s.Counter.add(l, now, final-charged)
+	case final >= 0: // a negative cost leaves the charge as it was
+		s.Counter.refund(l, now, &receipt, charged-final)
+	}
+	s.report(l, min(charged, l.capacity()), now, s.Counter.room(l, now), r)
+}
+
+// advance drops what has expired, and returns the state's own time.
+func (s *State) advance(now int64) int64 {
+	now = max(now, s.Updated)
+	s.Counter.expire(now)
+	if s.Counter.Expires == 0 {
+		s.Pending.clear()
+	} else if s.Pending.Used != 0 {
+		s.Pending.expire(now)
+	}
+	if s.LockedUntil <= now {
+		s.LockedUntil = 0
+	}
+	return now
+}
+
+func (s *State) charge(c *Check, now int64, receipt *Receipt) {
+	s.take(&c.Limit, now, int64(c.Cost), receipt)
+	if c.pends() {
+		s.Pending.logAdd(receipt.Expires, int64(c.Cost))
+	}
+}
+
+func (s *State) take(l *Limit, now, units int64, receipt *Receipt) {
+	s.Counter.add(l, now, units)
+	s.Updated = now
+	receipt.Expires, receipt.Aux = s.Counter.Expires, s.Counter.Aux
+	receipt.Units, receipt.Open = uint32(units), true
+}
+
+// refuse applies what a refused request does to the state, and returns the
+// room that is left.
+func (s *State) refuse(c *Check, now, room int64) int64 {
+	l, cost := &c.Limit, int64(c.Cost)
+	exceeded := room+int64(s.Pending.Used) < cost
+	if c.Mode&ChargeRefused != 0 {
+		s.Counter.addRefused(l, now, cost)
+		s.Updated = now
+		room = s.Counter.room(l, now)
+	}
+	if exceeded && l.lockout != 0 {
+		// Were it to end before there is room, the next request would start another.
+		s.LockedUntil = max(now+l.lockout, s.Counter.roomAt(l, now, cost))
+		s.Updated = now
+	}
+	return room
+}
+
+// report fills in the figures. Waits run from the store's time, which is
+// behind the state's after the clock has stepped back.
+func (s *State) report(l *Limit, cost, now, room int64, r *Result) {
+	at := r.Receipt.At
+	r.Limit, r.Remaining = int(l.capacity()), int(max(room, 0))
+	r.ResetAfter = duration(max(s.Expires()-at, 0))
+	r.Locked = s.LockedUntil != 0
+	if r.Locked {
+		r.Remaining = 0
+	}
+
+	passesAt := max(at, s.LockedUntil)
+	switch {
+	case r.Never || l.count == 0:
+		passesAt = at
+	case room >= cost:
+	case l.algorithm == AlgorithmInFlight:
+		passesAt += inFlightHint.Microseconds()
+	default:
+		passesAt = max(passesAt, s.Counter.roomAt(l, now, cost))
+	}
+	r.RetryAfter = duration(passesAt - at)
+}
+
+func (c *Check) never() bool {
+	return c.Limit.count == 0 || c.Cost < 0 || int64(c.Cost) > c.Limit.capacity()
+}
+
+// pends reports whether the check's charge goes into the pending log.
+func (c *Check) pends() bool {
+	return c.Mode&Provisional != 0 && c.Limit.lockout != 0
+}

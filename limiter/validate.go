@@ -1,0 +1,91 @@
+package limiter
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// The bounds that [Limit.Validate] enforces.
+const (
+	// MaxCount is the greatest count or burst.
+	MaxCount = 1_000_000_000
+	// MaxLogCount is the greatest count of a sliding log or an in-flight limit,
+	// whose memory grows with use.
+	MaxLogCount = 10_000
+	// MinPeriod is the shortest period or lockout.
+	MinPeriod = time.Millisecond
+	// MaxPeriod is the longest period or lockout, and the longest that an empty
+	// bucket may take to fill.
+	MaxPeriod = 366 * day
+)
+
+const minLease = time.Second
+
+// Validate reports everything that is wrong with the limit, joined with
+// [errors.Join]. It allocates nothing when the limit is valid.
+func (l Limit) Validate() error {
+	switch l.algorithm {
+	case 0:
+		return errors.New("no limit is set: use limiter.TokenBucket, SlidingWindow, FixedWindow or the like")
+	case AlgorithmUnlimited:
+		if l != Unlimited() {
+			return errors.New("an unlimited limit takes no count, burst, lease or lockout")
+		}
+		return nil
+	}
+	return errors.Join(l.validateCount(), l.validatePeriod(), l.validateBurst(), l.validateLockout())
+}
+
+func (l *Limit) validateCount() error {
+	if l.keepsLog() && l.count > MaxLogCount {
+		return fmt.Errorf("count %d is above %d, the most for a limit that remembers each request", l.count, MaxLogCount)
+	}
+	if l.count < 0 || l.count > MaxCount {
+		return fmt.Errorf("count %d is not between 0 and %d", l.count, MaxCount)
+	}
+	return nil
+}
+
+func (l *Limit) validatePeriod() error {
+	switch l.algorithm {
+	case AlgorithmDaily, AlgorithmMonthly:
+		if l.zone == nil {
+			return errors.New("the time zone is nil: use time.UTC or time.LoadLocation")
+		}
+	case AlgorithmInFlight:
+		return validateSpan("lease", l.period, minLease)
+	}
+	return validateSpan("period", l.period, MinPeriod)
+}
+
+func (l *Limit) validateBurst() error {
+	switch {
+	case !l.hasBurst:
+		return nil
+	case l.algorithm != AlgorithmTokenBucket:
+		return fmt.Errorf("only a token bucket has a burst, and this limit is %q", l.algorithm)
+	case l.burst < 1 || l.burst > MaxCount:
+		return fmt.Errorf("burst %d is not between 1 and %d", l.burst, MaxCount)
+	case l.count > 0 && l.period > 0 && mulDivUp(l.burst, l.period, l.count) > MaxPeriod.Microseconds():
+		return fmt.Errorf("burst %d takes more than 366 days to refill", l.burst)
+	}
+	return nil
+}
+
+func (l *Limit) validateLockout() error {
+	switch {
+	case l.lockout == 0:
+		return nil
+	case l.algorithm == AlgorithmInFlight:
+		return errors.New("an in-flight limit cannot have a lockout")
+	}
+	return validateSpan("lockout", l.lockout, MinPeriod)
+}
+
+func validateSpan(what string, span int64, least time.Duration) error {
+	if d := duration(span); d < least || d > MaxPeriod {
+		return fmt.Errorf("%s %v is not between %v and 366 days", what, d, least)
+	}
+	return nil
+}

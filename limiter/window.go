@@ -1,0 +1,60 @@
+package limiter
+
+import "time"
+
+// In a fixed window, aligned, anchored or of the calendar, Used is the units
+// charged and Expires is the window's end.
+
+func (c *Counter) windowAdd(l *Limit, now, units int64) {
+	if c.Expires == 0 {
+		c.Expires = l.WindowEnd(now)
+	}
+	c.Used = plus(c.Used, units)
+}
+
+func (c *Counter) windowRefund(receipt *Receipt, units int64) {
+	if c.Expires != receipt.Expires {
+		return
+	}
+	if c.Used = minus(c.Used, units); c.Used == 0 {
+		c.clear()
+	}
+}
+
+// WindowEnd returns the end of the fixed or calendar window that a charge at
+// now would open. Both are Unix microseconds. A store that cannot run Go where
+// it decides uses it to send calendar boundaries along.
+func (l Limit) WindowEnd(now int64) int64 {
+	switch l.algorithm {
+	case AlgorithmAnchoredWindow:
+		return now + l.period
+	case AlgorithmDaily, AlgorithmMonthly:
+		t := time.UnixMicro(now).In(l.zone)
+		year, month, day := t.Date()
+		if l.algorithm == AlgorithmMonthly {
+			month, day = month+1, 0
+		}
+		return nextMidnight(t, time.Date(year, month, day+1, 0, 0, 0, 0, time.UTC)).UnixMicro()
+	}
+	return now - now%l.period + l.period
+}
+
+// nextMidnight returns the first instant after t at which the clocks of t's
+// zone have reached midnight, which is given as if it were in UTC. time.Date
+// will not do: it may pick either side where a zone skips or repeats midnight.
+func nextMidnight(t, midnight time.Time) time.Time {
+	offset := func(at time.Time) time.Duration {
+		_, seconds := at.In(t.Location()).Zone()
+		return time.Duration(seconds) * time.Second
+	}
+	byOldOffset := midnight.Add(-offset(midnight.Add(-day)))
+	byNewOffset := midnight.Add(-offset(midnight.Add(day)))
+	first, last := byOldOffset, byNewOffset
+	if last.Before(first) {
+		first, last = last, first
+	}
+	if first.Equal(last) || first.After(t) && !first.Add(offset(first)).Before(midnight) {
+		return first
+	}
+	return last
+}

@@ -1,0 +1,165 @@
+// Package memstore keeps rate limit counters in the memory of one process.
+//
+// It stores a randomly seeded 64-bit hash of each counter's identity and never
+// the key itself, so a key costs the same whatever its length. Each replica of
+// a service counts alone; to share limits, use package redisstore.
+package memstore
+
+import (
+	"context"
+	"math/bits"
+	"slices"
+	"sync/atomic"
+
+	"github.com/ratelayer/ratelayer/limiter"
+)
+
+// DefaultMaxEntries is the cap of a zero [Config]. It takes under 100 MB.
+const DefaultMaxEntries = 2_000_000
+
+const (
+	// entriesPerShard bounds the work of one sweep, eviction or growth, which
+	// each go over a single shard.
+	entriesPerShard = 4096
+	maxShards       = 1 << 16
+)
+
+// Config configures a [Store]. The zero value is ready to use.
+type Config struct {
+	// MaxEntries caps the memory. A key is one entry. A key with a log or a
+	// lockout is a few, and one more for each request in its log.
+	//
+	// At the cap, expired keys go first, then those with least to lose, and keys
+	// that are being refused last of all. 0 or less means DefaultMaxEntries.
+	MaxEntries int
+}
+
+// A Store is a [limiter.Store] in memory. Its methods are safe for concurrent
+// use, ignore their context and never fail. It needs no closing.
+type Store struct {
+	hasher     hasher
+	clock      clock
+	shards     []shard
+	maxEntries int64
+
+	_         cacheLinePad
+	entries   atomic.Int64
+	evictions atomic.Uint64
+	hand      atomic.Uint64 // the next shard to evict from
+	tidying   atomic.Bool
+}
+
+var _ limiter.Store = (*Store)(nil)
+
+// cacheLinePad keeps fields that are often written away from those only read.
+type cacheLinePad [64]byte
+
+// New returns an empty store.
+func New(cfg Config) *Store {
+	if cfg.MaxEntries <= 0 {
+		cfg.MaxEntries = DefaultMaxEntries
+	}
+	shards := min(1<<bits.Len(uint(cfg.MaxEntries-1)/entriesPerShard), maxShards)
+	s := &Store{hasher: newHasher(), shards: make([]shard, shards), maxEntries: int64(cfg.MaxEntries)}
+	s.clock.start()
+	return s
+}
+
+// Decide implements [limiter.Store].
+func (s *Store) Decide(_ context.Context, checks []limiter.Check, results []limiter.Result) error {
+	if len(checks) == 1 {
+		s.decideOne(&checks[0], &results[0])
+		return nil
+	}
+	var hashBuffer, shardBuffer [16]uint64 // keeps all but the longest requests off the heap
+	hashes, held := hashBuffer[:0], shardBuffer[:0]
+	for i := range checks {
+		hash := s.hasher.sum(&checks[i])
+		hashes, held = append(hashes, hash), append(held, s.shardIndex(hash))
+	}
+	slices.Sort(held) // one order for everyone, so that nobody deadlocks
+	held = slices.Compact(held)
+
+	now := s.clock.now()
+	for _, i := range held {
+		now = s.shards[i].lock(now)
+	}
+	blocked := false
+	for i := 0; i < len(checks) && !blocked; i++ {
+		var state limiter.State
+		s.shard(hashes[i]).load(hashes[i], &state)
+		blocked = state.Blocks(&checks[i], now)
+	}
+	grown := 0
+	for i, hash := range hashes {
+		grown += s.shard(hash).decide(hash, &checks[i], now, blocked, &results[i])
+	}
+	for _, i := range held {
+		s.shards[i].unlock(now)
+	}
+	s.account(grown)
+	return nil
+}
+
+func (s *Store) decideOne(c *limiter.Check, r *limiter.Result) {
+	hash := s.hasher.sum(c)
+	sh := s.shard(hash)
+	now := sh.lock(s.clock.now())
+	grown := sh.decide(hash, c, now, false, r)
+	sh.unlock(now)
+	s.account(grown)
+}
+
+// Settle implements [limiter.Store].
+func (s *Store) Settle(_ context.Context, checks []limiter.Check, results []limiter.Result) error {
+	now := s.clock.now()
+	for i := range checks {
+		if !results[i].Receipt.Open {
+			continue
+		}
+		hash := s.hasher.sum(&checks[i])
+		sh := s.shard(hash)
+		now = sh.lock(now)
+		var state limiter.State
+		slot := sh.load(hash, &state)
+		state.Settle(&checks[i], now, &results[i])
+		grown := sh.save(slot, hash, now, &state, rankOf(&results[i]))
+		sh.unlock(now)
+		s.account(grown)
+	}
+	return nil
+}
+
+// Reset implements [limiter.Store].
+func (s *Store) Reset(_ context.Context, check limiter.Check) error {
+	hash := s.hasher.sum(&check)
+	sh := s.shard(hash)
+	now := sh.lock(s.clock.now())
+	grown := sh.save(sh.table.find(hash), hash, now, &limiter.State{}, 0)
+	sh.unlock(now)
+	s.account(grown)
+	return nil
+}
+
+// Stats describes a [Store] at one moment.
+type Stats struct {
+	// Keys is the number of live counters.
+	Keys int
+	// Evictions is how many live counters have been dropped at the cap. Each is
+	// a caller whose count started afresh.
+	Evictions uint64
+}
+
+// Stats goes over the store, one small part at a time, and drops what has
+// expired. It is meant for a metrics scrape, not for each request.
+func (s *Store) Stats() Stats {
+	return Stats{Keys: s.tidy(), Evictions: s.evictions.Load()}
+}
+
+func (s *Store) shardIndex(hash uint64) uint64 {
+	return hash & uint64(len(s.shards)-1)
+}
+
+func (s *Store) shard(hash uint64) *shard {
+	return &s.shards[s.shardIndex(hash)]
+}

@@ -1,0 +1,110 @@
+package memstore
+
+import "math/bits"
+
+// A slot is one counter in 24 bytes, with no pointer for the collector to follow.
+type slot struct {
+	hash      uint64 // 0 when empty
+	meta      uint64 // expiry<<8 | rank<<1 | boxed
+	used, aux uint32
+}
+
+func (s *slot) expires() int64 { return int64(s.meta >> 8) }
+func (s *slot) rank() rank     { return rank(s.meta) >> 1 }
+
+// boxed reports that the state is too big for the slot. It is then in the
+// shard's boxes, and used is the number of entries that it counts as.
+func (s *slot) boxed() bool { return s.meta&1 != 0 }
+
+func (s *slot) entries() int {
+	if s.boxed() {
+		return int(s.used)
+	}
+	return 1
+}
+
+// A table is a hash table with linear probing. Its size need not be a power of
+// two, which keeps it between 57% and 80% full as it grows.
+type table struct {
+	slots []slot
+	used  int
+}
+
+const minSlots = 8
+
+// probe returns the hash's slot, or the empty one where it belongs.
+func (t *table) probe(hash uint64) *slot {
+	slots := t.slots
+	i, _ := bits.Mul64(hash, uint64(len(slots)))
+	for {
+		if s := &slots[i]; s.hash == hash || s.hash == 0 {
+			return s
+		}
+		if i++; i == uint64(len(slots)) {
+			i = 0
+		}
+	}
+}
+
+func (t *table) find(hash uint64) *slot {
+	if t.used == 0 {
+		return nil
+	}
+	if s := t.probe(hash); s.hash != 0 {
+		return s
+	}
+	return nil
+}
+
+// insert needs a table that is not full, and a hash that is not in it.
+func (t *table) insert(hash uint64) *slot {
+	s := t.probe(hash)
+	s.hash = hash
+	t.used++
+	return s
+}
+
+func (t *table) full() bool    { return t.used*5 >= len(t.slots)*4 }
+func (t *table) crowded() bool { return t.used*10 >= len(t.slots)*7 }
+func (t *table) sparse() bool  { return t.used*4 < len(t.slots) && len(t.slots) > minSlots }
+
+// resize moves the slots to a table of the right size for them.
+func (t *table) resize() {
+	old := t.slots
+	t.slots = make([]slot, max(t.used*7/4, minSlots))
+	for i := range old {
+		if old[i].hash != 0 {
+			*t.probe(old[i].hash) = old[i]
+		}
+	}
+}
+
+// removeIf calls drop once for each slot in use, and closes the gaps in place.
+func (t *table) removeIf(drop func(*slot) bool) {
+	if t.used == 0 {
+		return
+	}
+	// Starting at an empty slot, each run of slots is met from its beginning.
+	i := 0
+	for t.slots[i].hash != 0 {
+		i++
+	}
+	gapInRun := false
+	for range t.slots {
+		if i++; i == len(t.slots) {
+			i = 0
+		}
+		switch s := &t.slots[i]; {
+		case s.hash == 0:
+			gapInRun = false
+		case drop(s):
+			*s = slot{}
+			t.used--
+			gapInRun = true
+		case gapInRun:
+			moved := *s
+			*s = slot{}
+			*t.probe(moved.hash) = moved
+		}
+	}
+}
