@@ -1,0 +1,78 @@
+package timeline
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/ratelayer/ratelayer/limiter"
+)
+
+// A Reference is the plainest [limiter.Store]: a map, and a clock that is set
+// by hand. It is for one goroutine.
+type Reference struct {
+	now    int64
+	states map[identity]*limiter.State
+}
+
+type identity struct {
+	layer, scope, key string
+	ip                netip.Addr
+	algorithm         limiter.Algorithm
+	period            time.Duration
+}
+
+// NewReference returns an empty store whose clock shows start.
+func NewReference(start time.Time) *Reference {
+	return &Reference{now: start.UnixMicro(), states: map[identity]*limiter.State{}}
+}
+
+// Advance moves the clock, backwards too.
+func (s *Reference) Advance(d time.Duration) { s.now += d.Microseconds() }
+
+// Clone returns a copy on which to try out a future.
+func (s *Reference) Clone() *Reference {
+	clone := NewReference(time.UnixMicro(s.now))
+	for id, state := range s.states {
+		copied := *state
+		copied.Counter.Log, copied.Pending.Log = slices.Clone(state.Counter.Log), slices.Clone(state.Pending.Log)
+		clone.states[id] = &copied
+	}
+	return clone
+}
+
+// State returns the check's state.
+func (s *Reference) State(c *limiter.Check) *limiter.State {
+	id := identity{c.Layer, c.Scope, c.Key, c.IP, c.Limit.Algorithm(), c.Limit.Period()}
+	if s.states[id] == nil {
+		s.states[id] = new(limiter.State)
+	}
+	return s.states[id]
+}
+
+// Decide implements [limiter.Store].
+func (s *Reference) Decide(_ context.Context, checks []limiter.Check, results []limiter.Result) error {
+	blocked := false
+	for i := range checks {
+		blocked = blocked || s.State(&checks[i]).Blocks(&checks[i], s.now)
+	}
+	for i := range checks {
+		s.State(&checks[i]).Decide(&checks[i], s.now, blocked, &results[i])
+	}
+	return nil
+}
+
+// Settle implements [limiter.Store].
+func (s *Reference) Settle(_ context.Context, checks []limiter.Check, results []limiter.Result) error {
+	for i := range checks {
+		s.State(&checks[i]).Settle(&checks[i], s.now, &results[i])
+	}
+	return nil
+}
+
+// Reset implements [limiter.Store].
+func (s *Reference) Reset(_ context.Context, check limiter.Check) error {
+	*s.State(&check) = limiter.State{}
+	return nil
+}

@@ -1,0 +1,62 @@
+// Package storetest checks that a [limiter.Store] keeps the rules that limiters
+// and middleware rely on. Each subtest is named after one rule.
+package storetest
+
+import (
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ratelayer/ratelayer/limiter"
+)
+
+// A Subject is the store under test.
+type Subject struct {
+	// New returns an empty store and the way to advance its clock, which must
+	// stand still otherwise. The suite advances it by as little as a microsecond,
+	// and by years.
+	New func(t *testing.T) (store limiter.Store, advance func(time.Duration))
+	// Synctest runs each rule, New included, in a [testing/synctest] bubble. A
+	// store that reads the process's clock can then be advanced with time.Sleep.
+	Synctest bool
+}
+
+// Run checks every rule. Checks that are decided together always have one
+// scope, so a sharded store need be atomic only within a scope.
+func Run(t *testing.T, subject Subject) {
+	for _, rule := range slices.Concat(algorithmRules(), layerRules(), settleRules(), quotaRules(), timelineRules()) {
+		t.Run(rule.name, func(t *testing.T) {
+			run := func(t *testing.T) {
+				store, advance := subject.New(t)
+				rule.check(&trial{T: t, store: store, advance: advance})
+			}
+			if subject.Synctest {
+				synctest.Test(t, run)
+			} else {
+				run(t)
+			}
+		})
+	}
+}
+
+type rule struct {
+	name  string
+	check func(*trial)
+}
+
+// forEachAlgorithm makes a rule for each algorithm that counts over time, with
+// a limit of count a minute and the clock at the start of a minute.
+func forEachAlgorithm(name string, count int, check func(*trial, limiter.Check)) []rule {
+	var rules []rule
+	for _, algorithm := range []func(int, time.Duration) limiter.Limit{
+		limiter.FixedWindow, limiter.AnchoredWindow, limiter.SlidingWindow, limiter.TokenBucket, limiter.SlidingLog,
+	} {
+		limit := algorithm(count, time.Minute)
+		rules = append(rules, rule{name + "/" + limit.Algorithm().String(), func(t *trial) {
+			t.align(time.Minute)
+			check(t, layer("subject", limit))
+		}})
+	}
+	return rules
+}
