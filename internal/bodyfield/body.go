@@ -1,0 +1,93 @@
+// Package bodyfield reads one field of a request's body and leaves the body
+// for the handler.
+//
+// A field that names an account must be the one that the handler will see, or
+// a caller could spend from one account's limit while trying another. So when
+// two reasonable handlers could find two different values, the result is "".
+// When each finds either one same value or none, as with a lone "Email" for
+// "email", the result is that value: anything else would give the caller a
+// second allowance.
+//
+// The functions replace r.Body, so they must not run concurrently on one
+// request.
+package bodyfield
+
+import (
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// MaxBytes is the size of the largest body that has fields. At most one byte
+// more is read.
+const MaxBytes = 64 << 10
+
+// maxReserved is the most memory that a Content-Length gets before the bytes arrive.
+const maxReserved = 4 << 10
+
+// peek returns all that a handler would read from r.Body, or nil if that is
+// too long, is encoded or ends in an error.
+func peek(r *http.Request) []byte {
+	if r.Body == nil || r.Body == http.NoBody || r.ContentLength > MaxBytes || isEncoded(r.Header) {
+		return nil
+	}
+	body, ok := r.Body.(*replay)
+	if !ok {
+		body = record(r.Body, r.ContentLength)
+		r.Body = body
+	}
+	if !body.whole {
+		return nil
+	}
+	return body.unread
+}
+
+func isEncoded(h http.Header) bool {
+	return slices.ContainsFunc(h["Content-Encoding"], func(coding string) bool {
+		return coding != "" && !strings.EqualFold(coding, "identity")
+	})
+}
+
+// A replay is a body whose start has been read ahead.
+type replay struct {
+	source io.ReadCloser
+	unread []byte
+	err    error // what ended the reading; nil if source has more
+	whole  bool  // whether source ended cleanly within MaxBytes
+
+	// small spares a short body a second allocation. It fills a size class.
+	small [135]byte
+}
+
+func record(source io.ReadCloser, length int64) *replay {
+	b := &replay{source: source}
+	data := b.small[:0]
+	if length >= int64(len(b.small)) {
+		data = make([]byte, 0, min(length+1, maxReserved))
+	}
+	for b.err == nil && len(data) <= MaxBytes {
+		if len(data) == cap(data) {
+			data = append(make([]byte, 0, min(4*len(data), MaxBytes+1)), data...)
+		}
+		var n int
+		n, b.err = source.Read(data[len(data):cap(data)])
+		data = data[:len(data)+n]
+	}
+	b.unread, b.whole = data, b.err == io.EOF && len(data) <= MaxBytes
+	return b
+}
+
+func (b *replay) Read(p []byte) (int, error) {
+	if len(b.unread) > 0 {
+		n := copy(p, b.unread)
+		b.unread = b.unread[n:]
+		return n, nil
+	}
+	if b.err != nil {
+		return 0, b.err
+	}
+	return b.source.Read(p)
+}
+
+func (b *replay) Close() error { return b.source.Close() }

@@ -1,0 +1,220 @@
+package route
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"strings"
+	"unicode"
+)
+
+// An ending is what a pattern allows after its segments.
+type ending int
+
+const (
+	bare    ending = iota // nothing: "/a"
+	slash                 // one slash: "/a/{$}"
+	subtree               // a slash and then anything: "/a/" and "/a/{rest...}"
+	endings
+)
+
+// anySegment stands for a wildcard among a pattern's segments. No literal is empty.
+const anySegment = ""
+
+type pattern struct {
+	method, host string
+	segments     []string // decoded
+	ending       ending
+}
+
+// parse parses a ServeMux pattern. It also refuses what ServeMux accepts but
+// its author cannot have meant, since a limit that never matches goes unnoticed.
+func parse(text string) (pattern, error) {
+	s := speller{names: map[string]bool{}}
+	method, target, err := split(text)
+	if err != nil {
+		return pattern{}, err
+	}
+	method = s.method(method)
+	host, urlPath := s.target(target)
+	if s.err != nil {
+		return pattern{}, s.err
+	}
+	if s.reason != "" {
+		return pattern{}, fmt.Errorf("%s; write %q", s.reason, strings.TrimSpace(method+" "+host+urlPath))
+	}
+
+	p := pattern{method: method, host: host}
+	for segment := range strings.SplitSeq(urlPath[1:], "/") {
+		switch {
+		case segment == "{$}":
+			p.ending = slash
+		case segment == "" || strings.HasSuffix(segment, "...}"):
+			p.ending = subtree
+		case segment[0] == '{':
+			p.segments = append(p.segments, anySegment)
+		default:
+			literal, _ := url.PathUnescape(segment) // the speller has checked it
+			p.segments = append(p.segments, literal)
+		}
+	}
+	return p, nil
+}
+
+// split separates a pattern's method, if it has one, from its host and path.
+func split(text string) (method, target string, err error) {
+	switch fields := strings.Fields(text); {
+	case len(fields) == 1:
+		return "", fields[0], nil
+	case len(fields) == 2 && !strings.Contains(fields[0], "/"):
+		return fields[0], fields[1], nil
+	}
+	return "", "", errors.New(`a pattern is a path with at most one method before it, as in "GET /search"; a space in a path is %20`)
+}
+
+// A speller rewrites the parts of a pattern as ServeMux would have them.
+type speller struct {
+	reason string // why the first change was needed
+	err    error  // the first fault that has no evident repair
+	names  map[string]bool
+}
+
+// change returns right, and notes the reason if it is not what was written.
+func (s *speller) change(written, right, reason string) string {
+	if right != written {
+		s.reason = cmp.Or(s.reason, reason)
+	}
+	return right
+}
+
+func (s *speller) fail(format string, args ...any) {
+	s.err = cmp.Or(s.err, fmt.Errorf(format, args...))
+}
+
+func (s *speller) method(method string) string {
+	upper := strings.ToUpper(method)
+	if upper == "*" || upper == "ANY" || upper == "ALL" {
+		return s.change(method, "", "a pattern without a method matches them all")
+	}
+	if strings.Trim(upper, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_") != "" {
+		s.fail("%q is not a method; give each method a pattern of its own", method)
+	}
+	return s.change(method, upper, "methods are upper-case")
+}
+
+func (s *speller) target(target string) (host, urlPath string) {
+	if _, afterScheme, found := strings.Cut(target, "://"); found && !isRooted(target) {
+		target = s.change(target, afterScheme, "a pattern has no scheme")
+	}
+	host, rest, hasPath := strings.Cut(target, "/")
+	name, _, _ := strings.Cut(strings.ToLower(host), ":")
+	if host != "" && (!hasPath || !isHostName(name)) {
+		if strings.Contains(host, ".") && strings.ContainsAny(host, "*{") {
+			s.fail("a host has no wildcards; give each host a pattern of its own")
+		}
+		return "", s.path(s.change(target, "/"+target, `a path starts with "/", and a host is "localhost" or has a dot`))
+	}
+	return s.change(host, strings.TrimRight(name, "."), "a host is lower-case, without a port or a final dot"), s.path("/" + rest)
+}
+
+// isHostName tells a host from the first segment of a path that lacks its slash.
+func isHostName(name string) bool {
+	return name == "localhost" || strings.Index(strings.TrimRight(name, "."), ".") > 0 &&
+		strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.") == ""
+}
+
+func (s *speller) path(p string) string {
+	p = s.withoutRegexps(p)
+	if i := strings.IndexAny(p, "?#"); i >= 0 {
+		p = s.change(p, p[:i], "a pattern has no query or fragment")
+	}
+	clean := path.Clean(p)
+	if clean != "/" && strings.HasSuffix(p, "/") {
+		clean += "/"
+	}
+	segments := strings.Split(s.change(p, clean, `a path has no empty, "." or ".." segments`), "/")
+	for i, segment := range segments {
+		segments[i] = s.segment(segment, i == len(segments)-1)
+	}
+	return strings.Join(segments, "/")
+}
+
+// withoutRegexps drops the expression from each "{name:expression}". It comes
+// before the path is split, because an expression can hold any character.
+func (s *speller) withoutRegexps(p string) string {
+	var out strings.Builder
+	depth, colon := 0, -1
+	for i := range len(p) {
+		switch {
+		case p[i] == '{':
+			depth++
+		case p[i] == ':' && depth == 1 && colon < 0:
+			colon = i
+		case p[i] == '}' && depth > 0:
+			if depth--; depth == 0 && colon >= 0 {
+				if end := p[colon:]; end == ":.*}" || end == ":.+}" {
+					out.WriteString("...")
+				}
+				colon = -1
+			}
+		}
+		if colon < 0 {
+			out.WriteByte(p[i])
+		}
+	}
+	return s.change(p, out.String(), "a wildcard takes no regular expression")
+}
+
+func (s *speller) segment(segment string, last bool) string {
+	if segment == "{$}" {
+		if !last {
+			s.fail("{$} belongs at the end")
+		}
+		return segment
+	}
+	if _, inside, found := strings.Cut(segment, "{"); found {
+		name, _, _ := strings.Cut(inside, "}")
+		name, isRest := strings.CutSuffix(name, "...")
+		if isRest && !last {
+			s.fail("{%s...} belongs at the end", name)
+		}
+		return s.change(segment, s.wildcard(name, isRest), "a wildcard is a whole segment, in braces, with a Go identifier of its own as its name")
+	}
+	switch {
+	case last && segment != "" && strings.Trim(segment, "*") == "":
+		return s.change(segment, "", `a final "/" matches everything under a path, and "*" is no wildcard`)
+	case strings.Contains(segment, "*"):
+		return s.change(segment, s.wildcard(strings.Trim(segment, "*"), last && segment[0] == '*'), `"*" is no wildcard`)
+	case strings.HasPrefix(segment, ":"), strings.HasPrefix(segment, "<"):
+		return s.change(segment, s.wildcard(strings.Trim(segment, ":<>"), false), "a wildcard is written in braces")
+	}
+	literal, err := url.PathUnescape(segment)
+	if err != nil {
+		s.fail("%q has a bad escape; a percent sign is %%25", segment)
+	} else if literal == "." || literal == ".." || strings.Contains(literal, "/") {
+		s.fail("routers disagree about %q; put a wildcard such as {name} in its place", segment)
+	}
+	return segment
+}
+
+// wildcard spells a wildcard, with a name that is valid and not yet taken.
+func (s *speller) wildcard(name string, isRest bool) string {
+	name = strings.Map(func(c rune) rune {
+		if c == '_' || unicode.IsLetter(c) || unicode.IsDigit(c) {
+			return c
+		}
+		return -1
+	}, name)
+	base := cmp.Or(strings.TrimLeftFunc(name, unicode.IsDigit), "name")
+	name = base
+	for n := 2; s.names[name]; n++ {
+		name = fmt.Sprint(base, n)
+	}
+	s.names[name] = true
+	if isRest {
+		name += "..."
+	}
+	return "{" + name + "}"
+}

@@ -1,0 +1,111 @@
+// Package route matches requests against [http.ServeMux] patterns without
+// knowing which router will serve them.
+//
+// Routers read one path in different ways: escaped or decoded, cleaned or as
+// sent. [Table.MatchAny] accepts any of those readings, so that no spelling
+// gets around a limit. [Table.MatchEvery] demands all of them, so that no
+// spelling borrows an exemption.
+package route
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+)
+
+// A Table maps patterns to ids. The zero value is empty. Once the last Add has
+// returned, it is safe for concurrent use.
+type Table struct {
+	anyHost *node
+	byHost  map[string]*node
+	depth   int // the most segments in a pattern
+	words   int // the length of a Set that holds every id
+}
+
+// Add makes pattern yield id, which is below [MaxIDs]. A pattern may have many
+// ids and an id many patterns. The error for another router's syntax gives the
+// spelling to use.
+func (t *Table) Add(pattern string, id int) error {
+	if id < 0 || id >= MaxIDs {
+		return fmt.Errorf("%q: id %d is not between 0 and %d", pattern, id, MaxIDs-1)
+	}
+	p, err := parse(pattern)
+	if err != nil {
+		return fmt.Errorf("%q: %w", pattern, err)
+	}
+	if t.anyHost == nil {
+		t.anyHost = new(node)
+	}
+	root := t.anyHost
+	if p.host != "" {
+		root = childOf(&t.byHost, p.host)
+	}
+	root.insert(p, id)
+	t.depth = max(t.depth, len(p.segments))
+	t.words = max(t.words, id/64+1)
+	return nil
+}
+
+// Empty reports whether the table has no patterns.
+func (t *Table) Empty() bool { return t.anyHost == nil }
+
+// MatchAny adds each id with a pattern that matches any reading of r's path,
+// with or without trailing slashes. into must have room for the table's ids.
+func (t *Table) MatchAny(r *http.Request, into Set) {
+	if t.Empty() {
+		return
+	}
+	host, _ := t.hostRoot(r)
+	for reading := range readings(r.URL, t.depth) {
+		w := walk{method: r.Method, into: into, trailingSlashes: len(reading.path) - len(strings.TrimRight(reading.path, "/"))}
+		w.generous(t.anyHost, reading.path)
+		w.generous(host, reading.path)
+	}
+}
+
+// MatchEvery adds each id that has a matching pattern under every reading of
+// r's path. A trailing slash counts, as it does for [http.ServeMux]. into must
+// have room for the table's ids.
+func (t *Table) MatchEvery(r *http.Request, into Set) {
+	if t.Empty() || !isRooted(r.URL.Path) || r.URL.RawPath != "" && !isRooted(r.URL.RawPath) {
+		return
+	}
+	host, agreed := t.hostRoot(r)
+	if !agreed {
+		host = nil
+	}
+	match := func(reading reading, into Set) {
+		w := walk{method: r.Method, into: into, escaped: reading.escaped}
+		w.strict(t.anyHost, reading.path)
+		w.strict(host, reading.path)
+	}
+	if hasOneReading(r.URL) {
+		match(reading{path: r.URL.Path}, into)
+		return
+	}
+
+	var scratch [2][MaxIDs / 64]uint64
+	every, one := Set(scratch[0][:t.words]), Set(scratch[1][:t.words])
+	for i := range every {
+		every[i] = ^uint64(0)
+	}
+	for reading := range readings(r.URL, t.depth) {
+		clear(one)
+		match(reading, one)
+		every.intersect(one)
+	}
+	into.union(every)
+}
+
+// hostRoot returns the patterns for r's host, or nil, and whether all routers
+// would take the request to be for that host.
+func (t *Table) hostRoot(r *http.Request) (root *node, agreed bool) {
+	if t.byHost == nil {
+		return nil, false
+	}
+	written, port, hasPort := strings.Cut(r.Host, ":")
+	host := strings.ToLower(strings.Trim(written, "[]."))
+	// ServeMux keeps a malformed port, and any port of a CONNECT, in the host.
+	keepsPort := hasPort && (r.Method == http.MethodConnect || strings.ContainsAny(port, ":[]"))
+	return t.byHost[host], host == written && !keepsPort
+}

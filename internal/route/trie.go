@@ -1,0 +1,150 @@
+package route
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// A node holds the patterns that start with the segments that lead to it.
+type node struct {
+	literals map[string]*node
+	longest  int // the length of the longest key of literals
+	wildcard *node
+	rules    [endings][]rule
+}
+
+// A rule is the ids of the patterns that share a path and a method.
+type rule struct {
+	method string // empty for any
+	ids    Set
+}
+
+func (n *node) insert(p pattern, id int) {
+	for _, segment := range p.segments {
+		if segment == anySegment {
+			n.wildcard = cmp.Or(n.wildcard, new(node))
+			n = n.wildcard
+		} else {
+			n.longest = max(n.longest, len(segment))
+			n = childOf(&n.literals, segment)
+		}
+	}
+	rules := &n.rules[p.ending]
+	i := slices.IndexFunc(*rules, func(r rule) bool { return r.method == p.method })
+	if i < 0 {
+		i, *rules = len(*rules), append(*rules, rule{method: p.method})
+	}
+	ids := &(*rules)[i].ids
+	for len(*ids) <= id/64 {
+		*ids = append(*ids, 0)
+	}
+	ids.Add(id)
+}
+
+// childOf returns the node under key, making it and the map as needed.
+func childOf(children *map[string]*node, key string) *node {
+	if *children == nil {
+		*children = map[string]*node{}
+	}
+	if (*children)[key] == nil {
+		(*children)[key] = new(node)
+	}
+	return (*children)[key]
+}
+
+func (n *node) literal(segment string) *node {
+	if len(segment) > n.longest {
+		return nil
+	}
+	return n.literals[segment]
+}
+
+// decodedLiteral returns the child that segment names once its escapes are
+// decoded. It is nil for a segment that has none.
+func (n *node) decodedLiteral(segment string) *node {
+	if len(segment) > len("%2F")*n.longest || !hasEscape(segment) {
+		return nil
+	}
+	decoded, err := url.PathUnescape(segment)
+	if err != nil {
+		return nil
+	}
+	return n.literal(decoded)
+}
+
+// A walk matches one reading. It visits a node at most once and recurses no
+// deeper than the longest pattern, whatever the path.
+type walk struct {
+	method          string
+	into            Set
+	trailingSlashes int  // for generous
+	escaped         bool // for strict
+}
+
+// generous collects the patterns under n that any router could match to rest.
+func (w *walk) generous(n *node, rest string) {
+	for n != nil {
+		w.collect(n.rules[subtree])
+		if len(rest) <= w.trailingSlashes || rest != "" && isEscapedSlash(rest[1:]) {
+			w.collect(n.rules[bare])
+			w.collect(n.rules[slash])
+		}
+		if len(rest) <= 1 {
+			return
+		}
+		var segment string
+		segment, rest = nextSegment(rest)
+		if n.wildcard != nil {
+			w.generous(n.wildcard, rest) // even for an empty segment, as chi does
+		}
+		// Escapes are tried in a decoded path too: chi sends "/a%2540b" to the
+		// handler of "/a%40b".
+		if decoded := n.decodedLiteral(segment); decoded != nil {
+			w.generous(decoded, rest)
+		}
+		n = n.literal(segment)
+	}
+}
+
+// strict collects the patterns under n that every router would match to rest.
+func (w *walk) strict(n *node, rest string) {
+	for n != nil {
+		if rest == "" {
+			w.collect(n.rules[bare])
+			return
+		}
+		w.collect(n.rules[subtree])
+		if rest == "/" {
+			w.collect(n.rules[slash])
+			return
+		}
+		var segment string
+		segment, rest = nextSegment(rest)
+		if segment == "" || w.escaped && isEscapedSlash(segment) {
+			return
+		}
+		if n.wildcard != nil {
+			w.strict(n.wildcard, rest)
+		}
+		if w.escaped && hasEscape(segment) {
+			return // ServeMux decodes it and chi does not, so no literal suits both
+		}
+		n = n.literal(segment)
+	}
+}
+
+func (w *walk) collect(rules []rule) {
+	for _, r := range rules {
+		if r.method == "" || r.method == w.method || r.method == http.MethodGet && w.method == http.MethodHead {
+			w.into.union(r.ids)
+		}
+	}
+}
+
+func hasEscape(segment string) bool { return strings.IndexByte(segment, '%') >= 0 }
+
+// isEscapedSlash reports whether ServeMux takes segment for a trailing slash.
+func isEscapedSlash(segment string) bool { return segment == "%2F" || segment == "%2f" }

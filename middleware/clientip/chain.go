@@ -1,0 +1,98 @@
+package clientip
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// maxEntry is the most bytes in one entry of a chain. A longer one is junk,
+// which bounds the work that a caller's text can cause.
+const maxEntry = 1024
+
+// follow reads the header's lines from the right, starting behind the trusted
+// peer, and returns the client. An entry without an address ends the chain at
+// the hop that wrote it: nobody vouches for what lies further left.
+func (res *Resolver) follow(lines []string, peer netip.Addr) netip.Addr {
+	client, hops := peer, 0
+	isForwarded := res.header == forwarded
+	for _, line := range slices.Backward(lines) {
+		for end := len(line); end >= 0; {
+			window := line[max(0, end-maxEntry-1):end]
+			var entry, node string
+			if isForwarded {
+				entry = lastQuotedItem(window, ',')
+				node = forParameter(entry)
+			} else {
+				entry = window[strings.LastIndexByte(window, ',')+1:]
+				node = trimSpace(entry)
+			}
+			addr, _ := parseNode(node)
+			if !addr.IsValid() || len(entry) > maxEntry {
+				return client
+			}
+			client = addr
+			hops++
+			if hops == res.hops || res.hops == 0 && !res.trusted.Contains(client) {
+				return client
+			}
+			end -= len(entry) + len(",")
+		}
+	}
+	return client
+}
+
+// forParameter returns the unquoted "for" value of an RFC 7239 element, or ""
+// unless there is exactly one.
+func forParameter(element string) string {
+	node, count := "", 0
+	for end := len(element); end > 0; {
+		pair := lastQuotedItem(element[:end], ';')
+		if pair == "" && element[end-1] != ';' {
+			return ""
+		}
+		end -= len(pair) + len(";")
+		if name, value, _ := strings.Cut(trimSpace(pair), "="); strings.EqualFold(name, "for") {
+			node = value
+			count++
+		}
+	}
+	if count != 1 {
+		return ""
+	}
+	if len(node) >= 2 && node[0] == '"' && node[len(node)-1] == '"' {
+		return node[1 : len(node)-1]
+	}
+	return node
+}
+
+// lastQuotedItem returns what follows the last separator outside quotes, or ""
+// if a quote is left open. It reads from the right, so a quote that a caller
+// opened further left cannot swallow what a proxy appended.
+func lastQuotedItem(list string, separator byte) string {
+	quoted := false
+	for i := len(list) - 1; i >= 0; i-- {
+		switch c := list[i]; {
+		case c == '"':
+			// A quote inside a string follows a backslash; the opening one never does.
+			quoted = !quoted || i > 0 && list[i-1] == '\\'
+		case c == separator && !quoted:
+			return list[i+1:]
+		}
+	}
+	if quoted {
+		return ""
+	}
+	return list
+}
+
+// trimSpace removes HTTP's optional whitespace, which is spaces and tabs only.
+func trimSpace(s string) string {
+	for s != "" && (s[0] == ' ' || s[0] == '\t') {
+		s = s[1:]
+	}
+	for s != "" && (s[len(s)-1] == ' ' || s[len(s)-1] == '\t') {
+		s = s[:len(s)-1]
+	}
+	return s
+}

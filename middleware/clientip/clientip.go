@@ -1,0 +1,97 @@
+// Package clientip finds the address of the client that sent an HTTP request,
+// also behind proxies, without letting the client choose it.
+//
+// The address is the peer's, unless the peer is a trusted proxy. Then one
+// forwarding header is read from the right, where the proxies write, up to the
+// first address that is not a trusted proxy's. Whatever the caller put further
+// left is never looked at.
+package clientip
+
+import (
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"sync/atomic"
+
+	"github.com/ratelayer/ratelayer/internal/iprange"
+)
+
+// A Resolver finds and groups client addresses. Make one with [New]. It is
+// safe for concurrent use, and allocates only to log a warning.
+type Resolver struct {
+	trusted         iprange.Set
+	trustUnixSocket bool
+	header          string // in canonical form
+	hops            int    // 0: up to the first untrusted hop
+	ipv6Prefix      int
+	custom          func(*http.Request) netip.Addr
+	logger          *slog.Logger
+
+	warnedOfProxy, warnedOfPort atomic.Bool
+}
+
+// Addr returns the client's address: always valid, never IPv4-mapped, without
+// a zone and not masked. It is 0.0.0.0 when neither the peer nor a trusted
+// header has an IP address, as on a unix socket.
+func (res *Resolver) Addr(r *http.Request) netip.Addr {
+	if res.custom != nil {
+		if addr := res.custom(r); addr.IsValid() {
+			return addr.Unmap().WithZone("")
+		}
+	}
+	peer, hasPort := parseNode(r.RemoteAddr)
+	if !peer.IsValid() {
+		return res.addrWithoutPeer(r)
+	}
+	if !hasPort {
+		res.warnOfPort()
+	}
+	if res.trusted.Empty() {
+		if mayBeProxy(peer) {
+			res.warnIfForwarded(r, "list the proxy in clientip.Config.TrustedProxies, or pass it to middleware.ByIP")
+		}
+	} else if res.trusted.Contains(peer) {
+		return res.follow(r.Header[res.header], peer)
+	}
+	return peer
+}
+
+func (res *Resolver) addrWithoutPeer(r *http.Request) netip.Addr {
+	unknown := netip.IPv4Unspecified()
+	if !isUnixSocket(r.RemoteAddr) {
+		return unknown
+	}
+	if res.trustUnixSocket {
+		return res.follow(r.Header[res.header], unknown)
+	}
+	res.warnIfForwarded(r, "set clientip.Config.TrustUnixSocket")
+	return unknown
+}
+
+// isUnixSocket reports whether remote is how package net names a peer on a
+// unix socket. An unbound one is "@" on Linux and empty on other systems.
+func isUnixSocket(remote string) bool {
+	return remote == "" || remote[0] == '@' || remote[0] == '/'
+}
+
+// Group returns the address that a limit counts for addr: an IPv4 address
+// itself, and an IPv6 address masked to [Config.IPv6Prefix]. An address in the
+// NAT64 range 64:ff9b::/96 is kept whole, since it stands for one IPv4 client.
+func (res *Resolver) Group(addr netip.Addr) netip.Addr {
+	if addr.Is4() {
+		return addr
+	}
+	return res.group6(addr)
+}
+
+func (res *Resolver) group6(addr netip.Addr) netip.Addr {
+	if addr.Is4In6() {
+		return addr.Unmap()
+	}
+	bits := res.ipv6Prefix
+	if b := addr.As16(); [12]byte(b[:12]) == [12]byte{0x00, 0x64, 0xff, 0x9b} {
+		bits = 128
+	}
+	prefix, _ := addr.Prefix(bits) // New has checked the length
+	return prefix.Addr()
+}
