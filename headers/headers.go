@@ -7,10 +7,9 @@
 package headers
 
 import (
-	"errors"
-	"fmt"
 	"time"
 
+	"github.com/ratelayer/ratelayer/internal/fault"
 	"github.com/ratelayer/ratelayer/limiter"
 )
 
@@ -67,17 +66,17 @@ type Config struct {
 
 // Validate reports everything that is wrong with c, each fault led by its field.
 func (c Config) Validate() error {
-	var faults []error
+	var faults fault.List
 	if c.Dialect > None {
-		faults = append(faults, fmt.Errorf("%s: %d is not a dialect", "Dialect", c.Dialect))
+		faults.Addf("Dialect", "%d is not a dialect", c.Dialect)
 	}
 	if c.Reset > ResetUnixOnRefusal {
-		faults = append(faults, fmt.Errorf("%s: %d is not a format", "Reset", c.Reset))
+		faults.Addf("Reset", "%d is not a format", c.Reset)
 	} else if c.Reset != ResetUnix && c.Dialect != XRateLimit {
-		faults = append(faults, fmt.Errorf("%s: only the X-RateLimit dialect has a choice of format", "Reset"))
+		faults.Addf("Reset", "only the X-RateLimit dialect has a choice of format")
 	}
 	if c.MinRetryAfter < 0 || c.MinRetryAfter > limiter.MaxPeriod {
-		faults = append(faults, fmt.Errorf("%s: %v is not between 0 and 366 days", "MinRetryAfter", c.MinRetryAfter))
+		faults.Addf("MinRetryAfter", "%v is not between 0 and 366 days", c.MinRetryAfter)
 	}
-	return errors.Join(faults...)
+	return faults.Err()
 }

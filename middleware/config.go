@@ -1,0 +1,118 @@
+package middleware
+
+import (
+	"log/slog"
+	"net/http"
+
+	"github.com/ratelayer/ratelayer/headers"
+	"github.com/ratelayer/ratelayer/limiter"
+	"github.com/ratelayer/ratelayer/middleware/clientip"
+)
+
+// MaxLayers is the most layers that one [Config] can have.
+const MaxLayers = 1000
+
+// Config configures a [Middleware]. Only Layers is required. Its functions are
+// called from many goroutines at once.
+type Config struct {
+	// Store keeps the counters. Nil means a new memory store, or, in
+	// [Middleware.Reconfigure], the store already in use.
+	Store limiter.Store
+	// Layers are the limits. A request must pass all that apply to it.
+	Layers []Layer
+	// Exempt selects requests that no layer applies to.
+	Exempt Exempt
+	// ClientIP says how to find the client's address. The default is the peer's;
+	// behind a proxy, set ClientIP.TrustedProxies.
+	ClientIP clientip.Config
+	// Headers chooses the response headers. The default is X-RateLimit-*.
+	Headers headers.Config
+
+	// Refuse answers refused requests. Nil means a small JSON body; see also
+	// [ProblemDetails].
+	Refuse RefuseFunc
+	// Observe is called with each decision, before the request is answered. The
+	// decision is valid only during the call.
+	Observe func(*http.Request, *Decision)
+	// ExposeDecision lets handlers call [DecisionFrom], at the cost of a copy of
+	// the request.
+	ExposeDecision bool
+	// Logger gets warnings about the set-up, and store failures. It is never
+	// given a key. Nil means slog.Default().
+	Logger *slog.Logger
+}
+
+// Exempt selects requests by any of its fields. The zero value selects none.
+type Exempt struct {
+	// Routes are patterns, matched as strictly as [Layer.Except].
+	Routes []string
+	// IPs are client addresses or CIDR ranges.
+	IPs []string
+	// When is a condition. It must not be one that callers can meet at will.
+	When func(*http.Request) bool
+}
+
+// A Layer is one limit, the requests that it applies to, and whom it counts.
+// Name and Limit are required; with no more, it counts every request by client
+// address.
+type Layer struct {
+	// Name tells the layer's counters from others in the store, and appears in
+	// some headers. It has up to 64 bytes of letters, digits, '-', '_' and '.'.
+	Name  string
+	Limit limiter.Limit
+	// LimitFor gives a caller's own limit, which may be [limiter.Unlimited]. If
+	// it returns false, or an invalid limit, Limit applies. Limit's lockout
+	// applies unless the caller's limit has one.
+	LimitFor func(*http.Request) (limiter.Limit, bool)
+	// MinCount and MaxCount bound the count that LimitFor gives, and MaxCount its
+	// burst. 0 means no bound.
+	MinCount, MaxCount int
+
+	// Key says whom to count. Nil counts by client address, and so does an empty
+	// result, apart from all real keys.
+	Key func(*http.Request) string
+	// Scope is what the key belongs to, such as a tenant: equal keys in different
+	// scopes count apart. On Redis Cluster, one scope's layers are decided in one
+	// atomic step. An empty result is no scope.
+	Scope func(*http.Request) string
+	// PerIP counts each key apart for each client address.
+	PerIP bool
+	// RequireKey refuses a request whose Key is empty, with status 400.
+	RequireKey bool
+
+	// Routes, if set, confines the layer to requests that match one of these
+	// [http.ServeMux] patterns. Routers read paths differently, so any reading
+	// will do, with or without a trailing slash.
+	Routes []string
+	// Except spares the requests that match one of these patterns under every
+	// reading of their path.
+	Except []string
+	// Methods, if set, confines the layer to these methods, and ExceptMethods
+	// spares those. As in patterns, GET covers HEAD.
+	Methods, ExceptMethods []string
+	// When, if set, confines the layer to requests for which it is true.
+	When func(*http.Request) bool
+
+	// Cost gives the units that a request is charged. Nil means 1, as does a
+	// negative result. A cost that the limit cannot hold is refused.
+	Cost func(*http.Request) int
+	// Settles lets the handler replace that cost with the true one; see [Settle].
+	Settles bool
+	// CountIf, if set, says which response statuses count. Each request is
+	// charged first and refunded if it does not count, so that parallel requests
+	// cannot outrun the limit. A handler that panics before answering counts.
+	CountIf func(status int) bool
+	// ChargeRefused counts refused requests too, whichever layer refused them. It
+	// never raises the wait above one period. It suits keys that belong to one
+	// caller; on a shared key, one caller could starve the others.
+	ChargeRefused bool
+	// Shadow counts, and tells [Config.Observe] what it would have refused, but
+	// affects no verdict, no other layer and no header.
+	Shadow bool
+
+	// OnFailure says what the layer does while a remote store is down. The
+	// default is to count in this process.
+	OnFailure limiter.FailurePolicy
+	// Refuse replaces [Config.Refuse] when this is the tightest refusing layer.
+	Refuse RefuseFunc
+}

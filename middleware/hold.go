@@ -1,0 +1,139 @@
+package middleware
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/ratelayer/ratelayer/internal/lease"
+	"github.com/ratelayer/ratelayer/limiter"
+)
+
+// A hold keeps an exchange while the handler runs, for the charges that stay
+// open until then and for handlers that look at them. The handler's goroutines
+// can outlive the request, so they get the hold and never the pooled exchange.
+type hold struct {
+	// Context is the request's. The hold is itself the context that the handler
+	// gets, which saves an allocation.
+	context.Context
+
+	mu       sync.Mutex
+	exchange *exchange // nil once the request is over
+	writer   outcomeWriter
+	keeper   lease.Keeper
+}
+
+// holdKey finds the innermost hold in a context.
+type holdKey struct{}
+
+func (h *hold) Value(key any) any {
+	if key == (holdKey{}) {
+		return h
+	}
+	return h.Context.Value(key)
+}
+
+func (x *exchange) serveHeld(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	h := &hold{Context: r.Context(), exchange: x}
+	if x.provisional {
+		h.writer = outcomeWriter{ResponseWriter: w, hold: h}
+		w = &h.writer
+	}
+	if x.reachable() {
+		r = r.WithContext(h)
+	}
+	if shortest := x.shortestLease(); shortest > 0 {
+		h.keeper.Start(shortest, h.renew)
+	}
+
+	status := statusPanicked
+	defer func() { h.finish(status) }()
+	next.ServeHTTP(w, r)
+	status = http.StatusOK // what net/http sends for a handler that wrote nothing
+}
+
+// reachable reports whether the handler needs a way to the hold.
+func (x *exchange) reachable() bool {
+	for _, l := range x.layers {
+		if l.Settles {
+			return true
+		}
+	}
+	return x.plan.ExposeDecision
+}
+
+func (x *exchange) shortestLease() (shortest time.Duration) {
+	for i := range x.checks {
+		if c := &x.checks[i]; isSlot(c) && (shortest == 0 || c.Limit.Period() < shortest) {
+			shortest = c.Limit.Period()
+		}
+	}
+	return shortest
+}
+
+func isSlot(c *limiter.Check) bool {
+	return c.Limit.Algorithm() == limiter.AlgorithmInFlight
+}
+
+// statusPanicked stands for the status of a handler that panicked without one.
+const statusPanicked = 0
+
+// answer refunds what status does not count, and only then writes the headers,
+// so that they are true. It acts once, before the response's first byte.
+func (h *hold) answer(status int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	x := h.exchange
+	if x == nil || x.err != nil {
+		return
+	}
+	for i, l := range x.layers {
+		switch c := &x.checks[i]; {
+		case l.CountIf == nil || isSlot(c):
+		case status != statusPanicked && !l.CountIf(status):
+			x.stage(i, 0, 0)
+		case !l.Settles:
+			x.stage(i, c.Cost, 0)
+		}
+	}
+	x.settleOrLog(h.Context)
+	if status != http.StatusTooManyRequests { // a refuser further in keeps its own headers
+		x.plan.Headers.Write(h.writer.Header(), x.checks, x.results)
+	}
+}
+
+func (h *hold) renew() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	x := h.exchange
+	for i := range x.checks {
+		if c := &x.checks[i]; isSlot(c) {
+			x.stage(i, c.Cost, limiter.Renew)
+		}
+	}
+	x.settleOrLog(h.Context)
+}
+
+// finish frees the slots, and lets every other open charge stand.
+func (h *hold) finish(status int) {
+	h.keeper.Stop()
+	defer func() { // even if CountIf panics
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		x := h.exchange
+		for i := range x.checks {
+			if c := &x.checks[i]; isSlot(c) {
+				x.stage(i, 0, 0)
+			} else if c.Mode&limiter.Provisional != 0 {
+				x.stage(i, c.Cost, 0)
+			}
+		}
+		x.settleOrLog(h.Context)
+		h.exchange = nil
+		x.release()
+	}()
+	if h.writer.hold != nil {
+		h.writer.answer(status)
+	}
+}

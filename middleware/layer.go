@@ -1,0 +1,88 @@
+package middleware
+
+import (
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/ratelayer/ratelayer/limiter"
+)
+
+// A layer is a Layer in a plan.
+type layer struct {
+	Layer
+	mode                        limiter.Mode
+	warnedNoKey, warnedBadLimit sync.Once
+}
+
+func (l *Layer) checkMode() (mode limiter.Mode) {
+	if l.ChargeRefused {
+		mode |= limiter.ChargeRefused
+	}
+	if l.Shadow {
+		mode |= limiter.Shadow
+	}
+	if l.Settles || l.CountIf != nil {
+		mode |= limiter.Provisional
+	}
+	return mode
+}
+
+func (l *layer) coversMethod(method string) bool {
+	return (len(l.Methods) == 0 || slices.Contains(l.Methods, method)) && !slices.Contains(l.ExceptMethods, method)
+}
+
+// countsByIP reports whether the client's address is part of the counter for key.
+func (l *layer) countsByIP(key string) bool {
+	return key == "" || l.PerIP
+}
+
+// lacksKey reports that the layer's Key found nothing for the check.
+func (l *layer) lacksKey(c *limiter.Check) bool {
+	return c.Key == "" && l.Key != nil
+}
+
+// callerLimit returns the limit that LimitFor gives, within the layer's bounds.
+func (l *layer) callerLimit(p *plan, r *http.Request) limiter.Limit {
+	limit, ok := l.LimitFor(r)
+	if !ok {
+		return l.Limit
+	}
+	limit = l.bound(limit)
+	if err := limit.Validate(); err != nil {
+		l.warnedBadLimit.Do(func() {
+			p.logger().Warn("ratelayer: LimitFor gave an invalid limit, so the layer's own applies", "layer", l.Name, "error", err)
+		})
+		return l.Limit
+	}
+	return limit
+}
+
+func (l *layer) bound(limit limiter.Limit) limiter.Limit {
+	if limit.Algorithm() == limiter.AlgorithmUnlimited {
+		if l.MaxCount == 0 {
+			return limit
+		}
+		limit = l.Limit.WithCount(l.MaxCount)
+	}
+	if l.MinCount > 0 && limit.Count() < l.MinCount {
+		limit = limit.WithCount(l.MinCount)
+	}
+	if l.MaxCount > 0 && limit.Count() > l.MaxCount {
+		limit = limit.WithCount(l.MaxCount)
+	}
+	if l.MaxCount > 0 && limit.Burst() > l.MaxCount {
+		limit = limit.WithBurst(l.MaxCount)
+	}
+	if limit.Lockout() == 0 && limit.Algorithm() != limiter.AlgorithmInFlight {
+		limit = limit.WithLockout(l.Limit.Lockout())
+	}
+	return limit
+}
+
+func (l *layer) warnNoKey(p *plan) {
+	l.warnedNoKey.Do(func() {
+		p.logger().Warn("ratelayer: a request had no key, so it is counted by client address; "+
+			"if the key comes from authentication, put the limiter after it", "layer", l.Name)
+	})
+}

@@ -1,0 +1,123 @@
+package middleware
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/ratelayer/ratelayer/headers"
+	"github.com/ratelayer/ratelayer/limiter"
+)
+
+// Settle replaces what the request was charged in a layer with its true cost,
+// such as the rows returned. A greater cost is charged whether or not it fits.
+// ctx is the request's context, and the layer has [Layer.Settles] set. Call it
+// before writing the response, and the headers show the result.
+//
+// It does nothing if the layer holds no open charge: if the caller is exempt or
+// unlimited, the charge is settled already, or the handler has returned.
+func Settle(ctx context.Context, layer string, cost int) error {
+	if cost < 0 {
+		return fmt.Errorf("middleware: cost %d is negative", cost)
+	}
+	var err error
+	visitHolds(ctx, func(h *hold, x *exchange) (done bool) {
+		for i, l := range x.layers {
+			switch {
+			case l.Name != layer:
+				continue
+			case !l.Settles:
+				err = fmt.Errorf("middleware: layer %q does not have Settles set", layer)
+			case !isSlot(&x.checks[i]):
+				x.stage(i, cost, 0)
+				err = x.settle(h.Context)
+			}
+			return true
+		}
+		return false
+	})
+	return err
+}
+
+// DecisionFrom returns the decision on the request whose context is ctx, while
+// its handler runs. It needs [Config.ExposeDecision], and reports false if no
+// layer applied. Behind several middlewares, it is the innermost decision.
+func DecisionFrom(ctx context.Context) (d Decision, ok bool) {
+	visitHolds(ctx, func(_ *hold, x *exchange) (done bool) {
+		if !x.plan.ExposeDecision {
+			return false
+		}
+		if x.err != nil {
+			d = *x.recordFailure(true)
+		} else {
+			d = *x.record(headers.Judge(x.checks, x.results))
+		}
+		d.Layers, ok = slices.Clone(d.Layers), true
+		return true
+	})
+	return d, ok
+}
+
+// visitHolds calls visit, under the lock, on the live holds from the innermost out.
+func visitHolds(ctx context.Context, visit func(*hold, *exchange) (done bool)) {
+	locked := func(h *hold) bool {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		return h.exchange != nil && visit(h, h.exchange)
+	}
+	for {
+		h, ok := ctx.Value(holdKey{}).(*hold)
+		if !ok || locked(h) {
+			return
+		}
+		ctx = h.Context
+	}
+}
+
+// settling is the part of an exchange's charges that one store call settles.
+type settling struct {
+	indexes []int
+	checks  []limiter.Check
+	results []limiter.Result
+}
+
+// stage adds a charge, if it is open, to the next call of settle.
+func (x *exchange) stage(i, cost int, mode limiter.Mode) {
+	c, r := &x.checks[i], &x.results[i]
+	if !r.Receipt.Open {
+		return
+	}
+	if cost == c.Cost && mode == 0 && c.Limit.Lockout() == 0 {
+		r.Receipt.Open = false // the store has nothing to learn
+		return
+	}
+	s := &x.settling
+	s.indexes, s.checks, s.results = append(s.indexes, i), append(s.checks, *c), append(s.results, *r)
+	staged := &s.checks[len(s.checks)-1]
+	staged.Cost, staged.Mode = cost, c.Mode|mode
+}
+
+// settle makes the call even if the caller has hung up.
+func (x *exchange) settle(ctx context.Context) error {
+	s := &x.settling
+	if len(s.indexes) == 0 {
+		return nil
+	}
+	err := x.plan.Store.Settle(context.WithoutCancel(ctx), s.checks, s.results)
+	for n, i := range s.indexes {
+		if err == nil {
+			x.results[i] = s.results[n]
+		} else if s.checks[n].Mode&limiter.Renew == 0 {
+			x.results[i].Receipt.Open = false // it may have gone through, and must not twice
+		}
+	}
+	clear(s.checks)
+	s.indexes, s.checks, s.results = s.indexes[:0], s.checks[:0], s.results[:0]
+	return err
+}
+
+func (x *exchange) settleOrLog(ctx context.Context) {
+	if err := x.settle(ctx); err != nil {
+		x.plan.logFailure(err)
+	}
+}

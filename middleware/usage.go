@@ -1,0 +1,109 @@
+package middleware
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+
+	"github.com/ratelayer/ratelayer/headers"
+	"github.com/ratelayer/ratelayer/limiter"
+)
+
+// A Caller is whom a layer counts: what its functions return for their requests.
+type Caller struct {
+	Scope, Key string
+	// IP is needed if Key is empty or the layer is PerIP, and ignored otherwise.
+	IP netip.Addr
+	// Limit is what the layer's LimitFor gives. Zero means the layer's own.
+	Limit limiter.Limit
+}
+
+// Peek reports where a caller stands in a layer, and charges nothing.
+func (m *Middleware) Peek(ctx context.Context, layer string, caller Caller) (limiter.Result, error) {
+	p := m.plan.Load()
+	check, err := p.checkFor(layer, caller)
+	if err != nil {
+		return limiter.Result{}, err
+	}
+	results := make([]limiter.Result, 1)
+	if err := p.Store.Decide(ctx, []limiter.Check{check}, results); err != nil {
+		return limiter.Result{}, err
+	}
+	return results[0], nil
+}
+
+// Reset forgets what a caller has used in a layer, and ends their lockout.
+func (m *Middleware) Reset(ctx context.Context, layer string, caller Caller) error {
+	p := m.plan.Load()
+	check, err := p.checkFor(layer, caller)
+	if err != nil {
+		return err
+	}
+	return p.Store.Reset(ctx, check)
+}
+
+// Usage reports where r's caller stands in each layer, whatever its routes and
+// methods, and charges nothing. It leaves out the layers whose When is false,
+// whose Key finds nothing in r, that are unlimited, or that are in shadow.
+func (m *Middleware) Usage(r *http.Request) ([]LayerResult, error) {
+	p := m.plan.Load()
+	x := p.exchanges.Get().(*exchange)
+	defer x.release()
+	if x.exempt(r) {
+		return nil, nil
+	}
+	for i := range p.layers {
+		if l := &p.layers[i]; !l.Shadow && (l.When == nil || l.When(r)) && (l.Key == nil || l.Key(r) != "") {
+			x.add(l, r)
+		}
+	}
+	if len(x.checks) == 0 {
+		return nil, nil
+	}
+	for i := range x.checks {
+		x.checks[i].Cost, x.checks[i].Mode = 1, limiter.Peek
+	}
+	if err := p.Store.Decide(r.Context(), x.checks, x.results); err != nil {
+		return nil, err
+	}
+	return slices.Clone(x.record(headers.Verdict{Tightest: -1}).Layers), nil
+}
+
+func (p *plan) checkFor(name string, caller Caller) (limiter.Check, error) {
+	fail := func(cause string) (limiter.Check, error) {
+		return limiter.Check{}, fmt.Errorf("middleware: layer %q: %s", name, cause)
+	}
+	var l *layer
+	for i := range p.layers {
+		if p.layers[i].Name == name {
+			l = &p.layers[i]
+		}
+	}
+	switch {
+	case l == nil:
+		return fail("there is no such layer")
+	case l.Key == nil && caller.Key != "":
+		return fail("it counts by address, so the caller needs an IP and no Key")
+	case l.Scope == nil && caller.Scope != "":
+		return fail("it has no Scope")
+	case l.countsByIP(caller.Key) && !caller.IP.IsValid():
+		return fail("the caller needs an IP")
+	}
+
+	c := limiter.Check{Layer: name, Scope: caller.Scope, Key: caller.Key, Limit: l.Limit, Cost: 1, Mode: limiter.Peek, OnFailure: l.OnFailure}
+	if l.countsByIP(caller.Key) {
+		c.IP = p.clientIP.Group(caller.IP.Unmap().WithZone(""))
+	}
+	if caller.Limit != (limiter.Limit{}) {
+		c.Limit = l.bound(caller.Limit)
+	}
+	if err := c.Limit.Validate(); err != nil {
+		return fail(err.Error())
+	}
+	if c.Limit == limiter.Unlimited() {
+		return fail("the caller is unlimited, so nothing is counted")
+	}
+	return c, nil
+}
