@@ -34,7 +34,7 @@ func peek(r *http.Request) []byte {
 	}
 	body, ok := r.Body.(*replay)
 	if !ok {
-		body = record(r.Body, r.ContentLength)
+		body = record(r)
 		r.Body = body
 	}
 	if !body.whole {
@@ -56,25 +56,32 @@ type replay struct {
 	err    error // what ended the reading; nil if source has more
 	whole  bool  // whether source ended cleanly within MaxBytes
 
+	// serverCloses leaves an unfinished source for the HTTP/1 server to close,
+	// as it always does. The server cannot see through a wrapper that a body
+	// was closed early, and would take the rest of it for the next request.
+	serverCloses bool
+
 	// small spares a short body a second allocation. It fills a size class.
-	small [135]byte
+	small [134]byte
 }
 
-func record(source io.ReadCloser, length int64) *replay {
-	b := &replay{source: source}
+func record(r *http.Request) *replay {
+	b := &replay{source: r.Body}
 	data := b.small[:0]
-	if length >= int64(len(b.small)) {
-		data = make([]byte, 0, min(length+1, maxReserved))
+	if r.ContentLength >= int64(len(b.small)) {
+		data = make([]byte, 0, min(r.ContentLength+1, maxReserved))
 	}
 	for b.err == nil && len(data) <= MaxBytes {
 		if len(data) == cap(data) {
 			data = append(make([]byte, 0, min(4*len(data), MaxBytes+1)), data...)
 		}
 		var n int
-		n, b.err = source.Read(data[len(data):cap(data)])
+		n, b.err = b.source.Read(data[len(data):cap(data)])
 		data = data[:len(data)+n]
 	}
-	b.unread, b.whole = data, b.err == io.EOF && len(data) <= MaxBytes
+	finished := b.err == io.EOF //nolint:errorlint // to a handler, a wrapped EOF is a failure
+	b.unread, b.whole = data, finished && len(data) <= MaxBytes
+	b.serverCloses = !finished && r.ProtoMajor == 1 && r.Context().Value(http.ServerContextKey) != nil
 	return b
 }
 
@@ -90,4 +97,9 @@ func (b *replay) Read(p []byte) (int, error) {
 	return b.source.Read(p)
 }
 
-func (b *replay) Close() error { return b.source.Close() }
+func (b *replay) Close() error {
+	if b.serverCloses {
+		return nil
+	}
+	return b.source.Close()
+}

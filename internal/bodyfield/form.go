@@ -38,7 +38,7 @@ func Form(r *http.Request, name string) string {
 }
 
 func parseContentType(contentType string) (mediaType, boundary string) {
-	if contentType == urlencoded {
+	if contentType == urlencoded || strings.HasPrefix(contentType, urlencoded+";") {
 		return urlencoded, ""
 	}
 	// The type comes back even when a parameter is malformed, and net/http uses it then too.

@@ -9,6 +9,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/ratelayer/ratelayer/internal/fault"
 )
 
 // A Set is a set of IP addresses. The zero value is empty. A Set is immutable
@@ -23,17 +25,17 @@ type Set struct {
 // The error joins one fault per bad range, each starting with "field[i]: ".
 func Parse(field string, ranges []string) (Set, error) {
 	var prefixes []netip.Prefix
-	var faults []error
+	var faults fault.List
 	for i, text := range ranges {
 		prefix, err := parsePrefix(strings.TrimSpace(text))
 		if err != nil {
-			faults = append(faults, fmt.Errorf("%s[%d]: %q %w", field, i, text, err))
+			faults.Addf(fault.Index(field, i), "%q %w", text, err)
 			continue
 		}
 		prefixes = append(prefixes, prefix)
 	}
 	if len(faults) > 0 {
-		return Set{}, errors.Join(faults...)
+		return Set{}, faults.Err()
 	}
 
 	slices.SortFunc(prefixes, netip.Prefix.Compare)

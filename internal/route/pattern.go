@@ -23,6 +23,8 @@ const (
 // anySegment stands for a wildcard among a pattern's segments. No literal is empty.
 const anySegment = ""
 
+const capitals = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
 type pattern struct {
 	method, host string
 	segments     []string // decoded
@@ -37,6 +39,7 @@ func parse(text string) (pattern, error) {
 	if err != nil {
 		return pattern{}, err
 	}
+	s.change(text, strings.TrimSpace(text), "a pattern has no space around it")
 	method = s.method(method)
 	host, urlPath := s.target(target)
 	if s.err != nil {
@@ -65,7 +68,9 @@ func parse(text string) (pattern, error) {
 
 // split separates a pattern's method, if it has one, from its host and path.
 func split(text string) (method, target string, err error) {
-	switch fields := strings.Fields(text); {
+	switch fields := strings.FieldsFunc(strings.TrimSpace(text), func(c rune) bool { return c == ' ' || c == '\t' }); {
+	case len(fields) == 1 && strings.Trim(fields[0], capitals) == "":
+		return "", "", fmt.Errorf("a method needs a path; for every path, write %q", fields[0]+" /")
 	case len(fields) == 1:
 		return "", fields[0], nil
 	case len(fields) == 2 && !strings.Contains(fields[0], "/"):
@@ -98,7 +103,7 @@ func (s *speller) method(method string) string {
 	if upper == "*" || upper == "ANY" || upper == "ALL" {
 		return s.change(method, "", "a pattern without a method matches them all")
 	}
-	if strings.Trim(upper, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_") != "" {
+	if strings.Trim(upper, capitals+"0123456789-_") != "" {
 		s.fail("%q is not a method; give each method a pattern of its own", method)
 	}
 	return s.change(method, upper, "methods are upper-case")
@@ -163,6 +168,9 @@ func (s *speller) withoutRegexps(p string) string {
 		if colon < 0 {
 			out.WriteByte(p[i])
 		}
+	}
+	if colon >= 0 {
+		s.fail("a brace is not closed")
 	}
 	return s.change(p, out.String(), "a wildcard takes no regular expression")
 }

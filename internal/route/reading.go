@@ -99,11 +99,11 @@ func cleanPrefix(p string) int {
 // nextSegment splits a path that starts with a slash. rest is empty or starts
 // with a slash too.
 func nextSegment(p string) (segment, rest string) {
-	p = p[1:]
-	if i := strings.IndexByte(p, '/'); i >= 0 {
-		return p[:i], p[i:]
+	end := 1
+	for end < len(p) && p[end] != '/' { // segments are too short for IndexByte to pay
+		end++
 	}
-	return p, ""
+	return p[1:end], p[end:]
 }
 
 func isRooted(p string) bool { return p != "" && p[0] == '/' }

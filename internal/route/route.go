@@ -57,9 +57,16 @@ func (t *Table) MatchAny(r *http.Request, into Set) {
 	}
 	host, _ := t.hostRoot(r)
 	for reading := range readings(r.URL, t.depth) {
-		w := walk{method: r.Method, into: into, trailingSlashes: len(reading.path) - len(strings.TrimRight(reading.path, "/"))}
-		w.generous(t.anyHost, reading.path)
-		w.generous(host, reading.path)
+		path := reading.path
+		w := walk{
+			method: r.Method,
+			into:   into,
+			// Even in a decoded path: chi sends "/a%2540b" to the handler of "/a%40b".
+			escaped:         hasEscape(path),
+			trailingSlashes: len(path) - len(strings.TrimRight(path, "/")),
+		}
+		w.generous(t.anyHost, path)
+		w.generous(host, path)
 	}
 }
 

@@ -11,10 +11,19 @@ import (
 // A node holds the patterns that start with the segments that lead to it.
 type node struct {
 	literals map[string]*node
-	longest  int // the length of the longest key of literals
+	edges    []edge // the same children, since a few are faster to compare than to hash
+	longest  int    // the length of the longest literal
 	wildcard *node
 	rules    [endings][]rule
 }
+
+type edge struct {
+	literal string
+	child   *node
+}
+
+// fewEdges is the most children that are compared one by one.
+const fewEdges = 8
 
 // A rule is the ids of the patterns that share a path and a method.
 type rule struct {
@@ -27,10 +36,13 @@ func (n *node) insert(p pattern, id int) {
 		if segment == anySegment {
 			n.wildcard = cmp.Or(n.wildcard, new(node))
 			n = n.wildcard
-		} else {
-			n.longest = max(n.longest, len(segment))
-			n = childOf(&n.literals, segment)
+			continue
 		}
+		if n.literals[segment] == nil {
+			n.edges = append(n.edges, edge{segment, childOf(&n.literals, segment)})
+			n.longest = max(n.longest, len(segment))
+		}
+		n = n.literals[segment]
 	}
 	rules := &n.rules[p.ending]
 	i := slices.IndexFunc(*rules, func(r rule) bool { return r.method == p.method })
@@ -59,7 +71,15 @@ func (n *node) literal(segment string) *node {
 	if len(segment) > n.longest {
 		return nil
 	}
-	return n.literals[segment]
+	if len(n.edges) > fewEdges {
+		return n.literals[segment]
+	}
+	for _, e := range n.edges {
+		if e.literal == segment {
+			return e.child
+		}
+	}
+	return nil
 }
 
 // decodedLiteral returns the child that segment names once its escapes are
@@ -80,15 +100,15 @@ func (n *node) decodedLiteral(segment string) *node {
 type walk struct {
 	method          string
 	into            Set
-	trailingSlashes int  // for generous
-	escaped         bool // for strict
+	escaped         bool // whether segments may hold escapes
+	trailingSlashes int  // how many end the path; strict ignores it
 }
 
 // generous collects the patterns under n that any router could match to rest.
 func (w *walk) generous(n *node, rest string) {
 	for n != nil {
 		w.collect(n.rules[subtree])
-		if len(rest) <= w.trailingSlashes || rest != "" && isEscapedSlash(rest[1:]) {
+		if len(rest) <= w.trailingSlashes || w.escaped && isEscapedSlash(rest[1:]) {
 			w.collect(n.rules[bare])
 			w.collect(n.rules[slash])
 		}
@@ -100,10 +120,8 @@ func (w *walk) generous(n *node, rest string) {
 		if n.wildcard != nil {
 			w.generous(n.wildcard, rest) // even for an empty segment, as chi does
 		}
-		// Escapes are tried in a decoded path too: chi sends "/a%2540b" to the
-		// handler of "/a%40b".
-		if decoded := n.decodedLiteral(segment); decoded != nil {
-			w.generous(decoded, rest)
+		if w.escaped {
+			w.generous(n.decodedLiteral(segment), rest)
 		}
 		n = n.literal(segment)
 	}

@@ -28,6 +28,7 @@ type Resolver struct {
 	logger          *slog.Logger
 
 	warnedOfProxy, warnedOfPort atomic.Bool
+	inspected                   atomic.Int32 // requests searched for a forwarding header
 }
 
 // Addr returns the client's address: always valid, never IPv4-mapped, without

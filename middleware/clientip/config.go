@@ -2,13 +2,12 @@ package clientip
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"net/netip"
 	"strings"
 
+	"github.com/ratelayer/ratelayer/internal/fault"
 	"github.com/ratelayer/ratelayer/internal/iprange"
 )
 
@@ -76,30 +75,31 @@ func New(cfg Config) (*Resolver, error) {
 	isChain := res.header == xForwardedFor || res.header == forwarded
 	trusts := len(cfg.TrustedProxies) > 0 || cfg.TrustUnixSocket
 
-	faults := []error{err}
-	faultIf := func(wrong bool, format string, args ...any) {
+	var faults fault.List
+	faults.Add("", err)
+	faultIf := func(wrong bool, field, format string, args ...any) {
 		if wrong {
-			faults = append(faults, fmt.Errorf(format, args...))
+			faults.Addf(field, format, args...)
 		}
 	}
-	faultIf(!isHeaderName(res.header), "Header: %q is not a header name", cfg.Header)
-	faultIf(cfg.Hops < 0, "Hops: %d is negative", cfg.Hops)
-	faultIf(cfg.IPv6Prefix < 0 || cfg.IPv6Prefix > 128, "IPv6Prefix: %d is not between 1 and 128", cfg.IPv6Prefix)
+	faultIf(!isHeaderName(res.header), "Header", "%q is not a header name", cfg.Header)
+	faultIf(cfg.Hops < 0, "Hops", "%d is negative", cfg.Hops)
+	faultIf(cfg.IPv6Prefix < 0 || cfg.IPv6Prefix > 128, "IPv6Prefix", "%d is not between 1 and 128", cfg.IPv6Prefix)
 	if cfg.Func != nil {
-		const replaced = "%s: has no effect beside Func; set one or the other"
-		faultIf(len(cfg.TrustedProxies) > 0, replaced, "TrustedProxies")
-		faultIf(cfg.TrustUnixSocket, replaced, "TrustUnixSocket")
-		faultIf(cfg.Header != "", replaced, "Header")
-		faultIf(cfg.Hops > 0, replaced, "Hops")
+		const replaced = "has no effect beside Func; set one or the other"
+		faultIf(len(cfg.TrustedProxies) > 0, "TrustedProxies", replaced)
+		faultIf(cfg.TrustUnixSocket, "TrustUnixSocket", replaced)
+		faultIf(cfg.Header != "", "Header", replaced)
+		faultIf(cfg.Hops > 0, "Hops", replaced)
 	} else {
-		const untrusted = "%s: has no effect until TrustedProxies or TrustUnixSocket says which peers to believe"
-		faultIf(cfg.Header != "" && !trusts, untrusted, "Header")
-		faultIf(cfg.Hops > 0 && !trusts, untrusted, "Hops")
-		faultIf(cfg.Hops > 0 && !isChain, "Hops: has no effect on %q, which holds a single address", cfg.Header)
+		const untrusted = "has no effect until TrustedProxies or TrustUnixSocket says which peers to believe"
+		faultIf(cfg.Header != "" && !trusts, "Header", untrusted)
+		faultIf(cfg.Hops > 0 && !trusts, "Hops", untrusted)
+		faultIf(cfg.Hops > 0 && !isChain, "Hops", "has no effect on %q, which holds a single address", cfg.Header)
 		faultIf(cfg.Hops == 0 && isChain && trusted.HasWholeFamily(),
-			"TrustedProxies: trusting every address lets a caller choose its own; list your proxies, or set Hops")
+			"TrustedProxies", "trusting every address lets a caller choose its own; list your proxies, or set Hops")
 	}
-	if err := errors.Join(faults...); err != nil {
+	if err := faults.Err(); err != nil {
 		return nil, err
 	}
 

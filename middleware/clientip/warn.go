@@ -3,6 +3,7 @@ package clientip
 import (
 	"cmp"
 	"log/slog"
+	"math/rand/v2"
 	"net/http"
 	"net/netip"
 	"sync/atomic"
@@ -33,6 +34,14 @@ func mayBeProxy(peer netip.Addr) bool {
 // through a proxy all the same.
 func (res *Resolver) warnIfForwarded(r *http.Request, fix string) {
 	if res.warnedOfProxy.Load() {
+		return
+	}
+	// The look-ups cost as much as all the rest, so a server that has had many
+	// direct local clients goes on with a sample.
+	const inspectFirst, thenOneIn = 1000, 64
+	if res.inspected.Load() < inspectFirst {
+		res.inspected.Add(1)
+	} else if rand.Uint32()%thenOneIn != 0 {
 		return
 	}
 	if h := r.Header; h[xForwardedFor] != nil || h["X-Real-Ip"] != nil || h[forwarded] != nil {
