@@ -1,0 +1,133 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// maxAttempts covers a missing script, a misjudged clock, and both again on
+	// the server that a cluster redirects to.
+	maxAttempts = 5
+	// clockLeeway is how far behind its expected time Redis's clock may be.
+	clockLeeway = time.Hour
+)
+
+var errClock = errors.New("the server's clock keeps jumping, or the server is too slow")
+
+// An exchange sends one batch as script calls. It is pooled for its memory.
+type exchange struct {
+	calls   []*call
+	groups  map[string]*call
+	pending []*call
+}
+
+var exchanges = sync.Pool{New: func() any { return &exchange{groups: make(map[string]*call)} }}
+
+// send runs the batch and leaves each part's outcome in it. It returns an error
+// if the server served none of them.
+func (l *lane) send(b *batch) (failure error) {
+	ctx, cancel := context.WithDeadline(context.Background(), b.deadline)
+	defer cancel()
+	e := exchanges.Get().(*exchange)
+	defer e.release()
+	e.group(b.parts, l.skew.Load())
+
+	served := false
+	for attempt := 1; len(e.pending) > 0; attempt++ {
+		l.transmit(ctx, e.pending, b.deadline)
+		again := e.pending[:0]
+		for _, c := range e.pending {
+			retry, err := l.receive(c)
+			if retry && attempt < maxAttempts {
+				again = append(again, c)
+				continue
+			}
+			if c.finish(err); err == nil || needsFinerGrain(err) {
+				served = true
+			} else {
+				failure = err
+			}
+		}
+		e.pending = again
+	}
+	if served {
+		return nil
+	}
+	return failure
+}
+
+// group makes a pending call of the parts of each group.
+func (e *exchange) group(parts []*part, skew int64) {
+	var c *call
+	for i, p := range parts {
+		if i == 0 || p.group != parts[i-1].group {
+			c = e.groups[p.group]
+		}
+		if c == nil {
+			if len(e.pending) == len(e.calls) {
+				e.calls = append(e.calls, new(call))
+			}
+			c = e.calls[len(e.pending)]
+			c.skew, e.groups[p.group], e.pending = skew, c, append(e.pending, c)
+		}
+		c.add(p)
+	}
+}
+
+func (e *exchange) release() {
+	for _, c := range e.calls[:len(e.groups)] {
+		c.reset()
+	}
+	clear(e.groups)
+	exchanges.Put(e)
+}
+
+// transmit makes one attempt at the calls, in one round trip.
+func (l *lane) transmit(ctx context.Context, calls []*call, deadline time.Time) {
+	r := l.router
+	h := header{saveAll: l.breaker.Failing()}
+	if r.clock != nil {
+		h.now = r.clock()
+	}
+	for _, c := range calls {
+		h.latest = micros(deadline.Sub(r.origin)) + c.skew
+		h.earliest = max(h.latest-micros(r.health.Timeout()+clockLeeway), 0)
+		c.cmd = newScriptCmd(ctx, c.withText, c.keys, c.encode(h))
+	}
+	if len(calls) == 1 {
+		_ = r.client.Process(ctx, calls[0].cmd) // each command holds its own error
+		return
+	}
+	pipe := r.client.Pipeline()
+	for _, c := range calls {
+		_ = pipe.Process(ctx, c.cmd)
+	}
+	_, _ = pipe.Exec(ctx)
+}
+
+// receive reads the outcome of an attempt. It asks for another only when the
+// script certainly changed nothing.
+func (l *lane) receive(c *call) (retry bool, err error) {
+	text, err := c.cmd.Text()
+	if err != nil {
+		c.withText = redis.HasErrorPrefix(err, "NOSCRIPT")
+		return c.withText, err
+	}
+	reply := reader{rest: text}
+	now := reply.time()
+	if reply.bad {
+		return false, errBadReply
+	}
+	// Taken when the reply is here, the skew allows for the way back.
+	c.skew = now - micros(time.Since(l.router.origin))
+	l.skew.Store(c.skew)
+	if reply.rest == "" {
+		return true, errClock
+	}
+	return false, c.replay(&reply, now)
+}

@@ -1,0 +1,168 @@
+package redisstore
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ratelayer/ratelayer/store/internal/remote"
+)
+
+const (
+	// maxBatchWeight keeps one call from holding up Redis for much over a millisecond.
+	maxBatchWeight = 256
+	// maxQueued is in batches: about what Redis gets through in the default timeout.
+	maxQueued = 128
+)
+
+var errQueueFull = errors.New("too many requests are waiting for Redis")
+
+// A lane is the way to one server. Whatever arrives while its calls are under
+// way joins a batch, which goes as soon as one of them ends. A lane with
+// nothing to do has no goroutine.
+type lane struct {
+	router  *router
+	breaker *remote.Breaker
+	// skew is Redis's time at the router's origin, as the last reply had it.
+	skew atomic.Int64
+	// lostKey is a key of the last batch that failed.
+	lostKey atomic.Pointer[string]
+
+	mu      sync.Mutex
+	sending int
+	queue   []*batch
+}
+
+// A batch is parts that share a round trip, and the deadline of the first.
+type batch struct {
+	parts    []*part
+	weight   int
+	deadline time.Time
+	timer    *time.Timer
+	done     chan struct{}
+
+	// These are guarded by the lane's lock until done is closed.
+	sent  time.Time
+	ended bool
+	// late is the error of a batch that ran out of time. Its parts may then
+	// still be written to, and must not be read.
+	late error
+}
+
+// submit sets p.batch, or else p.err. If inline is set and the lane is free,
+// the caller's goroutine does the sending, which saves two hand-overs.
+func (l *lane) submit(p *part, now, deadline time.Time, inline bool) {
+	weight := p.weight()
+	l.mu.Lock()
+	if n := len(l.queue); n > 0 {
+		b := l.queue[n-1]
+		early := deadline.Sub(b.deadline) // how much sooner p would have to give up
+		if b.weight+weight <= maxBatchWeight && early < l.router.health.Timeout()/2 && early > -time.Millisecond {
+			b.parts, b.weight, p.batch = append(b.parts, p), b.weight+weight, b
+			l.mu.Unlock()
+			return
+		}
+		if n >= maxQueued && p.step == stepCheck { // what settles was let in once already
+			l.mu.Unlock()
+			p.err = errQueueFull
+			return
+		}
+	}
+
+	b := &batch{parts: []*part{p}, weight: weight, deadline: deadline, done: make(chan struct{})}
+	p.batch = b
+	free := l.sending < l.router.callsAtOnce()
+	if free {
+		l.sending, b.sent = l.sending+1, now
+	} else {
+		l.queue = append(l.queue, b)
+	}
+	if !free || !inline {
+		b.timer = time.AfterFunc(deadline.Sub(now), func() { l.expire(b) })
+	}
+	l.mu.Unlock()
+
+	switch {
+	case free && inline:
+		l.start(l.run(b))
+	case free:
+		l.start(b)
+	}
+}
+
+// start sends b, if there is one, and then whatever has queued.
+func (l *lane) start(b *batch) {
+	if b == nil {
+		return
+	}
+	go func() {
+		for b != nil {
+			b = l.run(b)
+		}
+	}()
+}
+
+// run sends b, and returns the batch that takes its place.
+func (l *lane) run(b *batch) *batch {
+	err := l.send(b)
+	next, ok := l.end(b, nil)
+	if !ok {
+		l.router.backend.abandon(b.parts)
+		return nil
+	}
+	l.report(b, err)
+	close(b.done)
+	return next
+}
+
+// expire releases the callers of a batch that has run out of time. The lane
+// moves on without waiting for the client, whose own timeouts may be far longer.
+func (l *lane) expire(b *batch) {
+	next, ok := l.end(b, fmt.Errorf("no answer from Redis within %v", l.router.health.Timeout()))
+	if ok {
+		l.report(b, b.late)
+		close(b.done)
+		l.start(next)
+	}
+}
+
+// end settles the race between a batch's reply and its deadline: only the first
+// caller gets ok. If the batch was being sent, the next in the queue now is.
+func (l *lane) end(b *batch, late error) (next *batch, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if b.ended {
+		return nil, false
+	}
+	b.ended, b.late = true, late
+	if b.timer != nil {
+		b.timer.Stop()
+	}
+	switch {
+	case b.sent.IsZero():
+		l.queue = slices.DeleteFunc(l.queue, func(queued *batch) bool { return queued == b })
+	case len(l.queue) == 0:
+		l.sending--
+	default:
+		next = l.queue[0]
+		next.sent, l.queue = time.Now(), slices.Delete(l.queue, 0, 1)
+	}
+	return next, true
+}
+
+// report tells the breaker how the server did. A batch that spent nearly all
+// its time in the queue says nothing about that.
+func (l *lane) report(b *batch, err error) {
+	switch {
+	case err == nil:
+		l.breaker.Succeed()
+		l.router.served()
+	case !b.sent.IsZero() && b.deadline.Sub(b.sent) >= l.router.health.Timeout()/4:
+		l.lostKey.Store(new(b.parts[0].items[0].key))
+		l.breaker.Fail(err)
+		l.router.failed()
+	}
+}

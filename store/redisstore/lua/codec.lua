@@ -1,0 +1,43 @@
+-- These files are joined into one script, the twin of limiter.State in Go. It
+-- makes the same changes to a state and works out no results: it replies with
+-- the states as it found them, and Go replays the call on those.
+--
+-- Redis builds every function anew on each call, so code that few calls need
+-- sits inside a function that only they run. Nothing assigns several variables
+-- from one another at once, which miniredis gets wrong.
+
+local floor, min, max = math.floor, math.min, math.max
+
+-- All numbers travel as big-endian unsigned integers, since Lua's own text
+-- keeps only 14 digits. Times are Unix microseconds in seven bytes.
+local binary = rawget(_G, 'struct')
+if not binary then -- miniredis, which applications use in their tests
+  binary = {}
+
+  function binary.pack(layout, ...)
+    local values, bytes, i = {...}, {}, 0
+    for size in string.gmatch(layout, '%d') do
+      i = i + 1
+      for place = size - 1, 0, -1 do
+        bytes[#bytes + 1] = floor(values[i] / 256 ^ place) % 256
+      end
+    end
+    return string.char(unpack(bytes))
+  end
+
+  function binary.unpack(layout, text, at)
+    local values = {}
+    for size in string.gmatch(layout, '%d') do
+      local n = 0
+      for _ = 1, size + 0 do
+        n = n * 256 + string.byte(text, at)
+        at = at + 1
+      end
+      values[#values + 1] = n
+    end
+    values[#values + 1] = at
+    return unpack(values)
+  end
+end
+local encode, decode = binary.pack, binary.unpack
+

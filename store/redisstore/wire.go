@@ -1,0 +1,147 @@
+package redisstore
+
+import (
+	"encoding/binary"
+	"math"
+	"time"
+
+	"github.com/ratelayer/ratelayer/limiter"
+)
+
+// This file is the Go side of what lua/main.lua and lua/state.lua read and
+// write. Every number is big-endian and unsigned, and times take seven bytes.
+
+const timeSize = 7
+
+// A step is what the script does with one check.
+type step uint8
+
+const (
+	stepCheck     step = iota // more checks of the same request follow
+	stepLastCheck             // the verdict falls here
+	stepSettle
+	stepReset
+)
+
+// The forms of a state, told by its first byte.
+const (
+	formFresh = iota // nothing more; only in replies
+	formShort        // expires, updated, used, aux
+	formLong         // the same, then the lockout and the two logs
+)
+
+// A header opens the script's input.
+type header struct {
+	// now replaces Redis's clock, in tests. It is otherwise 0.
+	now int64
+	// The script does nothing unless its clock is between these.
+	earliest, latest int64
+	// saveAll writes even unchanged states, so that a server which cannot write
+	// does not seem well whenever it refuses a request.
+	saveAll bool
+}
+
+// A rule is what checks have in common, and is sent once in a call.
+type rule struct {
+	limit limiter.Limit
+	mode  limiter.Mode
+}
+
+func appendTime(b []byte, micros int64) []byte {
+	var full [8]byte
+	binary.BigEndian.PutUint64(full[:], uint64(micros))
+	return append(b, full[8-timeSize:]...)
+}
+
+func appendHeader(b []byte, h header, rules []rule) []byte {
+	b = appendTime(appendTime(appendTime(b, h.now), h.earliest), h.latest)
+	b = append(b, 0)
+	if h.saveAll {
+		b[len(b)-1] = 1
+	}
+	b = binary.BigEndian.AppendUint16(b, uint16(len(rules)))
+	for i := range rules {
+		l := &rules[i].limit
+		b = append(b, byte(l.Algorithm()), byte(rules[i].mode))
+		b = binary.BigEndian.AppendUint32(b, uint32(l.Count()))
+		b = binary.BigEndian.AppendUint32(b, uint32(l.Burst()))
+		b = appendTime(appendTime(b, l.Period().Microseconds()), l.Lockout().Microseconds())
+		if l.Zone() != nil { // Lua has no time zones, so it picks from the next midnights
+			midnight := h.earliest
+			for range 3 {
+				midnight = l.WindowEnd(midnight)
+				b = appendTime(b, midnight)
+			}
+		}
+	}
+	return b
+}
+
+// appendStep takes the positions of the item's key and rule, counted from 0.
+func appendStep(b []byte, s step, key, rule int, it *item) []byte {
+	cost, receipt := it.check.Cost, &it.result.Receipt
+	switch {
+	case s == stepSettle && cost < 0:
+		cost = int(receipt.Units)
+	case s != stepSettle && (cost < 0 || it.check.Limit.Count() == 0):
+		cost = math.MaxInt32 // above any capacity
+	}
+	b = append(b, byte(s))
+	b = binary.BigEndian.AppendUint16(b, uint16(key+1))
+	b = binary.BigEndian.AppendUint16(b, uint16(rule+1))
+	b = binary.BigEndian.AppendUint32(b, uint32(min(cost, math.MaxInt32)))
+	if s == stepSettle {
+		b = appendTime(appendTime(b, receipt.At), receipt.Expires)
+		b = binary.BigEndian.AppendUint32(b, receipt.Aux)
+		b = binary.BigEndian.AppendUint32(b, receipt.Units)
+	}
+	return b
+}
+
+// A reader takes the script's reply apart: the time, and then the state that
+// each key had, unless the script did nothing.
+type reader struct {
+	rest string
+	bad  bool
+}
+
+func (r *reader) number(size int) (n int64) {
+	if len(r.rest) < size {
+		r.bad = true
+		return 0
+	}
+	for i := range size {
+		n = n<<8 | int64(r.rest[i])
+	}
+	r.rest = r.rest[size:]
+	return n
+}
+
+func (r *reader) time() int64   { return r.number(timeSize) }
+func (r *reader) count() uint32 { return uint32(r.number(4)) }
+
+// state overwrites s, and reuses the memory of its logs.
+func (r *reader) state(s *limiter.State) {
+	*s = limiter.State{Counter: limiter.Counter{Log: s.Counter.Log[:0]}}
+	form := r.number(1)
+	if form == formFresh {
+		return
+	}
+	s.Counter.Expires, s.Updated, s.Counter.Used, s.Counter.Aux = r.time(), r.time(), r.count(), r.count()
+	if form == formShort {
+		return
+	}
+	r.bad = r.bad || form != formLong
+	s.LockedUntil, s.Pending.Expires, s.Pending.Used = r.time(), r.time(), r.count()
+	entries, pendingEntries := r.count(), r.count()
+	r.log(&s.Counter, entries)
+	r.log(&s.Pending, pendingEntries)
+}
+
+func (r *reader) log(c *limiter.Counter, entries uint32) {
+	for ; entries > 0 && !r.bad; entries-- {
+		c.Log = append(c.Log, limiter.Entry{Expires: r.time(), Units: r.count()})
+	}
+}
+
+func micros(d time.Duration) int64 { return d.Microseconds() }
