@@ -9,7 +9,8 @@ import (
 	"github.com/ratelayer/ratelayer/limiter"
 )
 
-// Write describes a decision in h, and returns its verdict.
+// Write describes a decision in h, and returns its verdict. A refusal also gets
+// Cache-Control: no-store, so that no cache gives it to another caller.
 //
 // If h describes a quota already, as it does behind another middleware, only
 // one of the two is kept: a refusal's, or else the one with less remaining.
@@ -30,68 +31,42 @@ func (c Config) Write(h http.Header, checks []limiter.Check, results []limiter.R
 		Remove(h)
 	}
 
-	var f fields
-	var buffer [256]byte
-	text := buffer[:0]
+	w := writers.Get().(*writer)
 	switch c.Dialect {
 	case XRateLimit:
-		text = f.number(text, xLimit, int64(r.Limit))
-		text = f.number(text, xRemaining, int64(r.Remaining))
+		w.set(h, xLimit, w.number(&w.limit, int64(r.Limit)))
+		w.set(h, xRemaining, w.number(&w.remaining, int64(r.Remaining)))
 		switch {
 		case r.Never:
 		case c.Reset == ResetSeconds:
-			text = f.number(text, xReset, seconds(reset))
+			w.set(h, xReset, w.number(&w.reset, seconds(reset)))
 		case c.Reset == ResetUnix || v.Refused:
-			text = f.number(text, xReset, unixSeconds(r, reset))
+			w.set(h, xReset, w.number(&w.reset, unixSeconds(r, reset)))
 		}
 	case Draft6:
-		text = f.number(text, draft6Limit, int64(r.Limit))
-		text = f.number(text, draft6Remaining, int64(r.Remaining))
+		w.set(h, draft6Limit, w.number(&w.limit, int64(r.Limit)))
+		w.set(h, draft6Remaining, w.number(&w.remaining, int64(r.Remaining)))
 		if !r.Never {
-			text = f.number(text, draft6Reset, seconds(reset))
+			w.set(h, draft6Reset, w.number(&w.reset, seconds(reset)))
 		}
 		limit := &checks[v.Tightest].Limit
-		text = f.end(appendWindow(strconv.AppendInt(text, int64(limit.Count()), 10), limit), ietfPolicy)
+		w.set(h, ietfPolicy, w.text(appendWindow(strconv.AppendInt(w.scratch, int64(limit.Count()), 10), limit)))
 	case Draft8:
-		text = f.end(appendPolicies(text, checks, results), ietfPolicy)
-		text = appendParameter(appendName(text, checks[v.Tightest].Layer), ";r=", int64(r.Remaining))
+		w.set(h, ietfPolicy, w.text(appendPolicies(w.scratch, checks, results)))
+		quota := appendParameter(appendName(w.scratch, checks[v.Tightest].Layer), ";r=", int64(r.Remaining))
 		if !r.Never {
-			text = appendParameter(text, ";t=", seconds(reset))
+			quota = appendParameter(quota, ";t=", seconds(reset))
 		}
-		text = f.end(text, ietfQuota)
+		w.set(h, ietfQuota, w.text(quota))
 	}
-	if v.Refused && !r.Never {
-		text = f.number(text, retryAfter, max(seconds(max(v.RetryAfter, c.MinRetryAfter)), 1))
+	if v.Refused {
+		w.set(h, "Cache-Control", "no-store")
+		if !r.Never {
+			w.set(h, retryAfter, w.number(&w.retryAfter, max(seconds(max(v.RetryAfter, c.MinRetryAfter)), 1)))
+		}
 	}
-	f.set(h, text)
+	writers.Put(w)
 	return v
-}
-
-// fields marks where the values of a few fields end in one text, so that they
-// all take two allocations.
-type fields struct {
-	names [5]string
-	ends  [5]int
-	count int
-}
-
-func (f *fields) number(text []byte, name string, n int64) []byte {
-	return f.end(strconv.AppendInt(text, n, 10), name)
-}
-
-func (f *fields) end(text []byte, name string) []byte {
-	f.names[f.count], f.ends[f.count] = name, len(text)
-	f.count++
-	return text
-}
-
-func (f *fields) set(h http.Header, text []byte) {
-	all, values := string(text), make([]string, f.count)
-	start := 0
-	for i := range values {
-		values[i], start = all[start:f.ends[i]], f.ends[i]
-		h[f.names[i]] = values[i : i+1 : i+1] // so that Header.Add cannot reach the next value
-	}
 }
 
 func appendPolicies(text []byte, checks []limiter.Check, results []limiter.Result) []byte {

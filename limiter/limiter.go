@@ -20,6 +20,7 @@ type Limiter struct {
 	name      string
 	limit     Limit
 	onFailure FailurePolicy
+	bound     func(key string) Result // Allow, if the store is a Binder
 }
 
 // New returns a limiter that counts in store. Limiters and middleware layers
@@ -35,7 +36,11 @@ func New(store Store, name string, limit Limit) (*Limiter, error) {
 	if limit == Unlimited() {
 		store = unlimitedStore{}
 	}
-	return &Limiter{store: store, name: name, limit: limit}, nil
+	l := &Limiter{store: store, name: name, limit: limit}
+	if binder, ok := store.(Binder); ok && limit.algorithm != AlgorithmInFlight {
+		l.bound = binder.Bind(store, l.check("", 1, 0))
+	}
+	return l, nil
 }
 
 // WithFailurePolicy returns a limiter on the same counters that follows policy
@@ -48,7 +53,11 @@ func (l *Limiter) WithFailurePolicy(policy FailurePolicy) *Limiter {
 
 // Allow charges one unit to key if it fits. A refusal is not an error: see
 // [Result.Allowed].
-func (l *Limiter) Allow(ctx context.Context, key string) (Result, error) {
+func (l *Limiter) Allow(ctx context.Context, key string) (res Result, err error) {
+	if l.bound != nil {
+		res = l.bound(key)
+		return res, nil
+	}
 	return l.AllowN(ctx, key, 1)
 }
 
@@ -83,17 +92,18 @@ type call struct {
 
 var calls = sync.Pool{New: func() any { return new(call) }}
 
-func (l *Limiter) decide(ctx context.Context, key string, cost int, mode Mode) (Result, error) {
+func (l *Limiter) decide(ctx context.Context, key string, cost int, mode Mode) (res Result, err error) {
 	if cost < 0 {
 		return Result{}, negativeCost(cost)
 	}
 	c := calls.Get().(*call)
-	defer calls.Put(c)
 	c.checks[0] = l.check(key, cost, mode)
-	if err := l.store.Decide(ctx, c.checks[:], c.results[:]); err != nil {
-		return Result{}, err
+	if err = l.store.Decide(ctx, c.checks[:], c.results[:]); err == nil {
+		res = c.results[0]
 	}
-	return c.results[0], nil
+	c.checks[0].Key = ""
+	calls.Put(c)
+	return res, err
 }
 
 func negativeCost(cost int) error {

@@ -31,12 +31,19 @@ func (s *State) Expires() int64 {
 	return max(s.Counter.Expires, s.LockedUntil)
 }
 
+// Plain reports whether the state is only Counter's Expires, Used and Aux, as
+// it is without a log or a lockout.
+func (s *State) Plain() bool {
+	return int64(len(s.Counter.Log)|len(s.Pending.Log))|s.LockedUntil == 0
+}
+
 // Blocks reports whether the check refuses the request. It charges nothing.
 func (s *State) Blocks(c *Check, now int64) bool {
 	if !c.enforced() {
 		return false
 	}
-	now = s.advance(now)
+	now = max(now, s.Updated)
+	s.expire(now)
 	return c.never() || s.LockedUntil != 0 || s.Counter.room(&c.Limit, now) < int64(c.Cost)
 }
 
@@ -46,7 +53,8 @@ func (s *State) Blocks(c *Check, now int64) bool {
 func (s *State) Decide(c *Check, now int64, blocked bool, r *Result) {
 	l, cost := &c.Limit, int64(c.Cost)
 	*r = Result{Never: c.never(), Receipt: Receipt{At: now}}
-	now = s.advance(now)
+	now = max(now, s.Updated)
+	s.expire(now)
 	room := s.Counter.room(l, now)
 	eligible := !r.Never && s.LockedUntil == 0
 	r.Allowed = eligible && room >= cost
@@ -54,8 +62,12 @@ func (s *State) Decide(c *Check, now int64, blocked bool, r *Result) {
 	switch {
 	case !eligible || c.Mode&Peek != 0:
 	case r.Allowed && !blocked:
-		s.charge(c, now, &r.Receipt)
-		room -= cost
+		s.Counter.add(l, now, cost)
+		s.Updated, room = now, room-cost
+		r.Receipt.open(&s.Counter, cost)
+		if c.pends() {
+			s.Pending.logAdd(s.Counter.Expires, cost)
+		}
 	default:
 		room = s.refuse(c, now, room)
 	}
@@ -71,7 +83,8 @@ func (s *State) Settle(c *Check, now int64, r *Result) {
 	}
 	l, charged := &c.Limit, int64(receipt.Units)
 	r.Receipt = Receipt{At: now}
-	now = s.advance(now)
+	now = max(now, s.Updated)
+	s.expire(now)
 	s.Updated = now
 	if c.pends() {
 		s.Pending.logRemove(receipt.Expires, charged)
@@ -80,7 +93,8 @@ func (s *State) Settle(c *Check, now int64, r *Result) {
 	switch final := min(int64(c.Cost), maxUsed); {
 	case c.Mode&Renew != 0:
 		s.Counter.refund(l, now, &receipt, charged)
-		s.take(l, now, charged, &r.Receipt)
+		s.Counter.add(l, now, charged)
+		r.Receipt.open(&s.Counter, charged)
 	case final > charged:
 		s.Counter.add(l, now, final-charged)
 	case final >= 0: // a negative cost leaves the charge as it was
@@ -89,33 +103,29 @@ func (s *State) Settle(c *Check, now int64, r *Result) {
 	s.report(l, min(charged, l.capacity()), now, s.Counter.room(l, now), r)
 }
 
-// advance drops what has expired, and returns the state's own time.
-func (s *State) advance(now int64) int64 {
-	now = max(now, s.Updated)
+// expire drops what no longer counts. Mostly there is nothing, and this much
+// is inlined.
+func (s *State) expire(now int64) {
+	if s.Counter.Expires <= now || !s.Plain() {
+		s.expireParts(now)
+	}
+}
+
+func (s *State) expireParts(now int64) {
 	s.Counter.expire(now)
 	if s.Counter.Expires == 0 {
 		s.Pending.clear()
-	} else if s.Pending.Used != 0 {
+	} else {
 		s.Pending.expire(now)
 	}
 	if s.LockedUntil <= now {
 		s.LockedUntil = 0
 	}
-	return now
 }
 
-func (s *State) charge(c *Check, now int64, receipt *Receipt) {
-	s.take(&c.Limit, now, int64(c.Cost), receipt)
-	if c.pends() {
-		s.Pending.logAdd(receipt.Expires, int64(c.Cost))
-	}
-}
-
-func (s *State) take(l *Limit, now, units int64, receipt *Receipt) {
-	s.Counter.add(l, now, units)
-	s.Updated = now
-	receipt.Expires, receipt.Aux = s.Counter.Expires, s.Counter.Aux
-	receipt.Units, receipt.Open = uint32(units), true
+// open makes the receipt for units that have just been added.
+func (r *Receipt) open(c *Counter, units int64) {
+	r.Expires, r.Aux, r.Units, r.Open = c.Expires, c.Aux, uint32(units), true
 }
 
 // refuse applies what a refused request does to the state, and returns the

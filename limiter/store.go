@@ -34,6 +34,15 @@ type Store interface {
 	Reset(ctx context.Context, check Check) error
 }
 
+// A Binder is a [Store] that cannot fail, and can prepare a check for a
+// [Limiter] to use many times. It is optional, and only saves time.
+type Binder interface {
+	// Bind returns a function that decides check, with the key it is given. It
+	// returns nil unless via is the Binder itself, so that a store which embeds
+	// one is not bypassed.
+	Bind(via Store, check Check) func(key string) Result
+}
+
 // A Check is one limit that a request must pass.
 //
 // Layer, Scope, Key, IP and the limit's algorithm and period identify the
@@ -137,4 +146,8 @@ type Receipt struct {
 	Units uint32
 	// Open reports that the request was admitted and is not yet settled.
 	Open bool
+
+	// This rounds a Result up to whole 16-byte moves. Overlapping ones stall the
+	// processor on each copy, which was a fifth of the cost of Allow.
+	_ int64
 }

@@ -80,7 +80,7 @@ func (x *exchange) selectByRoute(r *http.Request) bool {
 
 func (x *exchange) exempt(r *http.Request) bool {
 	p := x.plan
-	return !p.exemptIPs.Empty() && p.exemptIPs.Contains(x.clientAddr(r)) || p.Exempt.When != nil && p.Exempt.When(r)
+	return len(p.Exempt.IPs) > 0 && p.exemptIPs.Contains(x.clientAddr(r)) || p.Exempt.When != nil && p.Exempt.When(r)
 }
 
 func (x *exchange) clientAddr(r *http.Request) netip.Addr {

@@ -14,10 +14,9 @@ import (
 type RefuseFunc func(w http.ResponseWriter, r *http.Request, d *Decision)
 
 func refuse(w http.ResponseWriter, r *http.Request, d *Decision, answer RefuseFunc) {
-	h := w.Header()
-	h["Cache-Control"] = []string{"no-store"}
 	if d.Status != http.StatusTooManyRequests {
-		headers.Remove(h) // no quota was spent, and none would help
+		headers.Remove(w.Header()) // no quota would help
+		w.Header().Set("Cache-Control", "no-store")
 	}
 	answer(w, r, d)
 }

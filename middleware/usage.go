@@ -51,7 +51,7 @@ func (m *Middleware) Usage(r *http.Request) ([]LayerResult, error) {
 	p := m.plan.Load()
 	x := p.exchanges.Get().(*exchange)
 	defer x.release()
-	if x.exempt(r) {
+	if x.exempt(r) { // by who the caller is; the route is only that of the question
 		return nil, nil
 	}
 	for i := range p.layers {

@@ -33,7 +33,7 @@ func (c *clock) now() int64 {
 		wall := time.Now()
 		c.anchor(wall.UnixNano()-int64(wall.Sub(c.origin)), elapsed-last)
 	}
-	return (elapsed + c.offset.Load()) / 1000
+	return int64(uint64(elapsed+c.offset.Load()) / 1000)
 }
 
 func (c *clock) anchor(trueOffset, sinceLast int64) {

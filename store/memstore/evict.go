@@ -46,20 +46,22 @@ const (
 	// evictedShare is the part of a shard that goes at once, so that one pass
 	// over it pays for many new keys.
 	evictedShare = 8
-	// patience is how many shards are tried before refused keys may go.
-	patience = 8
+	// A shard with fewer keys than fairSample may hold only refused ones by
+	// chance, so they are spared until patience shards have been tried.
+	fairSample = 64
+	patience   = 8
 )
 
 // makeRoom takes the shards in turn until the store is within its cap. Keys are
 // spread evenly, so each shard's cheapest are among the store's cheapest.
 func (s *Store) makeRoom() {
 	for tried := 0; s.entries.Load() > s.maxEntries; tried++ {
-		below := refusedScore
-		if tried >= min(patience, len(s.shards)) {
-			below = maxScore
-		}
 		sh := s.shard(s.hand.Add(1))
 		now := sh.lock(s.clock.now())
+		below := maxScore
+		if sh.table.used < fairSample && tried < min(patience, len(s.shards)-1) {
+			below = refusedScore
+		}
 		freed, evicted := sh.evict(now, below)
 		s.entries.Add(-int64(freed))
 		sh.unlock(now)

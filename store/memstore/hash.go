@@ -21,18 +21,26 @@ func newHasher() hasher {
 	}
 }
 
-// sum never returns 0, which marks an empty slot.
 func (h *hasher) sum(c *limiter.Check) uint64 {
+	return h.withKey(h.withoutKey(c), c.Key)
+}
+
+func (h *hasher) withoutKey(c *limiter.Check) uint64 {
 	kind := uint64(c.Limit.Period())<<4 | uint64(c.Limit.Algorithm())
 	sum := kind*h.kind ^ maphash.Comparable(h.layer, c.Layer)
-	if c.Key != "" {
-		sum ^= maphash.Comparable(h.key, c.Key)
-	}
 	if c.Scope != "" {
 		sum ^= maphash.Comparable(h.scope, c.Scope)
 	}
 	if c.IP.IsValid() {
 		sum ^= maphash.Comparable(h.ip, c.IP.As16())
+	}
+	return sum
+}
+
+// withKey never returns 0, which marks an empty slot.
+func (h *hasher) withKey(sum uint64, key string) uint64 {
+	if key != "" {
+		sum ^= maphash.String(h.key, key)
 	}
 	return max(sum, 1)
 }

@@ -8,7 +8,6 @@ package memstore
 import (
 	"context"
 	"math/bits"
-	"slices"
 	"sync/atomic"
 
 	"github.com/ratelayer/ratelayer/limiter"
@@ -67,32 +66,31 @@ func New(cfg Config) *Store {
 
 // Decide implements [limiter.Store].
 func (s *Store) Decide(_ context.Context, checks []limiter.Check, results []limiter.Result) error {
+	now := s.clock.now()
 	if len(checks) == 1 {
-		s.decideOne(&checks[0], &results[0])
+		s.decideOne(s.hasher.sum(&checks[0]), &checks[0], now, &results[0])
 		return nil
 	}
 	var hashBuffer, shardBuffer [16]uint64 // keeps all but the longest requests off the heap
 	hashes, held := hashBuffer[:0], shardBuffer[:0]
 	for i := range checks {
 		hash := s.hasher.sum(&checks[i])
-		hashes, held = append(hashes, hash), append(held, s.shardIndex(hash))
+		hashes, held = append(hashes, hash), addSorted(held, s.shardIndex(hash))
 	}
-	slices.Sort(held) // one order for everyone, so that nobody deadlocks
-	held = slices.Compact(held)
-
-	now := s.clock.now()
-	for _, i := range held {
+	for _, i := range held { // in one order for everyone, so that nobody deadlocks
 		now = s.shards[i].lock(now)
 	}
-	blocked := false
-	for i := 0; i < len(checks) && !blocked; i++ {
+	blocked := false // the first check need not be asked: it is the first to be decided
+	for i := 1; i < len(checks) && !blocked; i++ {
 		var state limiter.State
-		s.shard(hashes[i]).load(hashes[i], &state)
+		sh := s.shard(hashes[i])
+		sh.load(sh.table.find(hashes[i]), &state)
 		blocked = state.Blocks(&checks[i], now)
 	}
 	grown := 0
 	for i, hash := range hashes {
 		grown += s.shard(hash).decide(hash, &checks[i], now, blocked, &results[i])
+		blocked = blocked || checks[i].Refuses(&results[i])
 	}
 	for _, i := range held {
 		s.shards[i].unlock(now)
@@ -101,10 +99,33 @@ func (s *Store) Decide(_ context.Context, checks []limiter.Check, results []limi
 	return nil
 }
 
-func (s *Store) decideOne(c *limiter.Check, r *limiter.Result) {
-	hash := s.hasher.sum(c)
+// addSorted adds n to a sorted set. For so few, it beats package slices.
+func addSorted(set []uint64, n uint64) []uint64 {
+	for i, member := range set {
+		if member == n {
+			return set
+		}
+		set[i], n = min(member, n), max(member, n)
+	}
+	return append(set, n)
+}
+
+// Bind implements [limiter.Binder].
+func (s *Store) Bind(via limiter.Store, check limiter.Check) func(key string) limiter.Result {
+	if via != limiter.Store(s) {
+		return nil
+	}
+	withoutKey := s.hasher.withoutKey(&check)
+	return func(key string) (r limiter.Result) {
+		now := s.clock.now() // first, as reading it waits for all the work before
+		s.decideOne(s.hasher.withKey(withoutKey, key), &check, now, &r)
+		return r
+	}
+}
+
+func (s *Store) decideOne(hash uint64, c *limiter.Check, now int64, r *limiter.Result) {
 	sh := s.shard(hash)
-	now := sh.lock(s.clock.now())
+	now = sh.lock(now)
 	grown := sh.decide(hash, c, now, false, r)
 	sh.unlock(now)
 	s.account(grown)
@@ -121,7 +142,8 @@ func (s *Store) Settle(_ context.Context, checks []limiter.Check, results []limi
 		sh := s.shard(hash)
 		now = sh.lock(now)
 		var state limiter.State
-		slot := sh.load(hash, &state)
+		slot := sh.table.find(hash)
+		sh.load(slot, &state)
 		state.Settle(&checks[i], now, &results[i])
 		grown := sh.save(slot, hash, now, &state, rankOf(&results[i]))
 		sh.unlock(now)

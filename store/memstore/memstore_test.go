@@ -152,6 +152,16 @@ func TestTheCapHoldsWhenEveryKeyIsRefused(t *testing.T) {
 	}
 }
 
+func TestAStoreFullOfRefusedKeysStillCountsNewOnes(t *testing.T) {
+	store := memstore.New(memstore.Config{MaxEntries: 20_000})
+	refused := newKeys(t, store, "refused", 20_000, limiter.TokenBucket(1, time.Hour))
+	refused.spend(1)
+	refused.spend(1)
+	newcomers := newKeys(t, store, "newcomers", 1000, limiter.TokenBucket(5, time.Hour))
+	newcomers.spend(1)
+	assert.Greater(t, newcomers.kept(), 950)
+}
+
 func TestLogEntriesCountTowardsTheCap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := memstore.New(memstore.Config{MaxEntries: 10_000})

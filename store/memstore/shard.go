@@ -37,7 +37,8 @@ func (sh *shard) unlock(now int64) {
 // decide returns by how many entries the shard grew.
 func (sh *shard) decide(hash uint64, c *limiter.Check, now int64, blocked bool, r *limiter.Result) int {
 	var state limiter.State
-	s := sh.load(hash, &state)
+	s := sh.table.find(hash)
+	sh.load(s, &state)
 	state.Decide(c, now, blocked, r)
 	if c.Mode&limiter.Peek != 0 {
 		return 0
@@ -45,17 +46,15 @@ func (sh *shard) decide(hash uint64, c *limiter.Check, now int64, blocked bool, 
 	return sh.save(s, hash, now, &state, rankOf(r))
 }
 
-// load fills in a zero state, and returns its slot if it has one.
-func (sh *shard) load(hash uint64, state *limiter.State) *slot {
-	s := sh.table.find(hash)
+// load fills in a zero state from s, which may be nil.
+func (sh *shard) load(s *slot, state *limiter.State) {
 	switch {
 	case s == nil:
 	case s.boxed():
-		*state = *sh.boxes[hash]
+		*state = *sh.boxes[s.hash]
 	default:
 		state.Counter.Expires, state.Counter.Used, state.Counter.Aux = s.expires(), s.used, s.aux
 	}
-	return s
 }
 
 // save writes the state to s, or to a new slot if s is nil, and returns by how
@@ -71,7 +70,7 @@ func (sh *shard) save(s *slot, hash uint64, now int64, state *limiter.State, r r
 	}
 	sh.soonest = min(sh.soonest, expires)
 	meta := uint64(expires)<<8 | uint64(r)<<1
-	if !s.boxed() && state.LockedUntil == 0 && len(state.Counter.Log)+len(state.Pending.Log) == 0 {
+	if !s.boxed() && state.Plain() {
 		s.meta, s.used, s.aux = meta, state.Counter.Used, state.Counter.Aux
 		return grown
 	}
