@@ -56,6 +56,13 @@ func (t *Table) MatchAny(r *http.Request, into Set) {
 		return
 	}
 	host, _ := t.hostRoot(r)
+	if r.Method == http.MethodConnect && r.URL.Path != "" && !isRooted(r.URL.Path) {
+		// The case of cutShort, seen from inside the StripPrefix.
+		w := walk{method: r.Method, into: into}
+		w.everything(t.anyHost)
+		w.everything(host)
+		return
+	}
 	for reading := range readings(r.URL, t.depth) {
 		path := reading.path
 		w := walk{

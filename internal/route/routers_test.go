@@ -202,9 +202,24 @@ func TestInsideRouters(t *testing.T) {
 	}
 }
 
+func TestConnectThroughStripPrefix(t *testing.T) {
+	outside, inside := tableOf(t, "/api/login"), tableOf(t, "/login")
+	r := parseRequest(http.MethodConnect, "example.com", "/apiXlogin")
+	assert.Equal(t, "some", verdict(outside, r))
+	assert.Equal(t, "none", verdict(outside, get("/apiXlogin")))
+
+	w := httptest.NewRecorder()
+	http.StripPrefix("/api", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, "some", verdict(inside, r))
+		serveMux("/login").ServeHTTP(w, r)
+	})).ServeHTTP(w, r)
+	assert.Equal(t, reachedPattern, w.Code)
+}
+
 func FuzzRouters(f *testing.F) {
-	for seed := range strings.FieldsSeq("/a/b /a//b/ /a/../b /%61/%2e%2e/b /a%2Fb/%2F /a/./é/b?x *") {
+	for seed := range strings.FieldsSeq("/a/b /a//b/ /a/../b /%61/%2e%2e/b /a%2Fb/%2F /a/./é/b?x * /a0 /a0b") {
 		f.Add(seed, false)
+		f.Add(seed, true)
 	}
 	table, all := sites(f)
 	f.Fuzz(func(t *testing.T, target string, connect bool) {

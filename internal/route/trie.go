@@ -95,8 +95,8 @@ func (n *node) decodedLiteral(segment string) *node {
 	return n.literal(decoded)
 }
 
-// A walk matches one reading. It visits a node at most once and recurses no
-// deeper than the longest pattern, whatever the path.
+// A walk matches one reading. It recurses no deeper than the longest pattern,
+// whatever the path.
 type walk struct {
 	method          string
 	into            Set
@@ -123,8 +123,36 @@ func (w *walk) generous(n *node, rest string) {
 		if w.escaped {
 			w.generous(n.decodedLiteral(segment), rest)
 		}
+		if w.method == http.MethodConnect {
+			w.cutShort(n, segment)
+		}
 		n = n.literal(segment)
 	}
+}
+
+// cutShort collects the patterns under each literal that segment only starts
+// with. For CONNECT, ServeMux takes a path's first byte for a slash unseen, so
+// behind http.StripPrefix("/api") it serves "/apiXlogin" as "/api/login".
+func (w *walk) cutShort(n *node, segment string) {
+	for _, e := range n.edges {
+		if len(segment) > len(e.literal) && strings.HasPrefix(segment, e.literal) {
+			w.everything(e.child)
+		}
+	}
+}
+
+// everything collects the patterns at and under n, whatever their paths.
+func (w *walk) everything(n *node) {
+	if n == nil {
+		return
+	}
+	for _, rules := range n.rules {
+		w.collect(rules)
+	}
+	for _, e := range n.edges {
+		w.everything(e.child)
+	}
+	w.everything(n.wildcard)
 }
 
 // strict collects the patterns under n that every router would match to rest.
