@@ -68,7 +68,7 @@ end
 -- Applies what a refused request does to a state that had this much room.
 local function refuse(s, l, now, cost, room)
   if l.chargeRefused then
-    if cost > 0 or s.log then l.methods.addRefused(s, l, now, cost) end
+    if cost > 0 or l.keepsLog then l.methods.addRefused(s, l, now, cost) end
     s.updated = now
   end
   if l.lockout and room + (s.pending and s.pending.used or 0) < cost then
