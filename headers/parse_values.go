@@ -1,0 +1,100 @@
+package headers
+
+import (
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A numeric Reset is told apart by its size.
+const (
+	leastUnixSeconds = 300_000_000     // 1979, or a wait of over nine years
+	leastUnixMillis  = 100_000_000_000 // 1973, or the year 5138 in seconds
+	mostUnixMillis   = 1 << 60         // far past any Duration, yet safe in a time.Time
+)
+
+// reset returns the wait that text stands for, and the Date that it was
+// measured against, if any.
+func (p *parser) reset(text string) (wait time.Duration, date time.Time, ok bool) {
+	var at time.Time
+	switch whole, billionths, isNumber := parseDecimal(text); {
+	case !isNumber:
+		if at, ok = parseDate(text); !ok {
+			return 0, time.Time{}, false
+		}
+	case whole < leastUnixSeconds:
+		return durationOf(whole, billionths), time.Time{}, true
+	case whole < leastUnixMillis:
+		at = time.Unix(whole, billionths)
+	default:
+		at = time.UnixMilli(min(whole, mostUnixMillis))
+	}
+	wait, date = p.until(at)
+	return wait, date, true
+}
+
+func (p *parser) retryAfter(text string) (wait time.Duration, ok bool) {
+	if whole, billionths, isNumber := parseDecimal(text); isNumber {
+		return durationOf(whole, billionths), true
+	}
+	at, ok := parseDate(text)
+	if ok {
+		wait, _ = p.until(at)
+	}
+	return wait, ok
+}
+
+// until returns the time until the server's clock shows at, and the response's
+// Date if it has one.
+func (p *parser) until(at time.Time) (wait time.Duration, date time.Time) {
+	date, ok := parseDate(first(p.header, "Date"))
+	if !ok || date.IsZero() {
+		return max(at.Sub(p.now), 0), time.Time{}
+	}
+	return max(at.Sub(date), 0), date
+}
+
+// parseDate reads HTTP's three forms of date, and RFC 3339.
+func parseDate(text string) (time.Time, bool) {
+	if text == "" {
+		return time.Time{}, false
+	}
+	t, err := http.ParseTime(text)
+	if err != nil {
+		t, err = time.Parse(time.RFC3339, text)
+	}
+	return t, err == nil
+}
+
+// parseCount rounds down, since some servers write "598.0".
+func parseCount(text string) (int, bool) {
+	whole, _, ok := parseDecimal(strings.TrimSpace(text))
+	return int(min(whole, math.MaxInt)), ok
+}
+
+// parseDecimal reads digits with an optional fraction: no sign, no exponent.
+// A whole part that is too large becomes the largest int64.
+func parseDecimal(text string) (whole, billionths int64, ok bool) {
+	wholeText, fraction, hasFraction := strings.Cut(text, ".")
+	if !isDigits(wholeText) || hasFraction && !isDigits(fraction) {
+		return 0, 0, false
+	}
+	whole, _ = strconv.ParseInt(wholeText, 10, 64)
+	if hasFraction {
+		billionths, _ = strconv.ParseInt((fraction + "00000000")[:9], 10, 64)
+	}
+	return whole, billionths, true
+}
+
+func isDigits(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' })
+}
+
+func durationOf(seconds, nanoseconds int64) time.Duration {
+	if seconds >= math.MaxInt64/int64(time.Second) {
+		return math.MaxInt64
+	}
+	return time.Duration(seconds)*time.Second + time.Duration(nanoseconds)
+}
