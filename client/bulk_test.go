@@ -1,0 +1,152 @@
+package client_test
+
+import (
+	"net/http"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ratelayer/ratelayer/headers"
+	"github.com/ratelayer/ratelayer/internal/bulktest"
+	"github.com/ratelayer/ratelayer/limiter"
+	"github.com/ratelayer/ratelayer/middleware"
+)
+
+// fiveWindows returns a job of five times the limit's count, against that limit
+// and any further layers.
+func fiveWindows(limit limiter.Limit, fields headers.Config, more ...middleware.Layer) bulktest.Job {
+	return bulktest.Job{
+		Server: func(t *testing.T) http.Handler {
+			mw, err := middleware.New(middleware.Config{Headers: fields, Layers: append(more, middleware.Layer{Name: "all", Limit: limit})})
+			require.NoError(t, err)
+			return mw.Handler(http.HandlerFunc(bulktest.OK))
+		},
+		Request:  func(int) *http.Request { return bulktest.Request(http.MethodGet, "/") },
+		Requests: 5 * limit.Count(),
+	}
+}
+
+func algorithms(perMinute int) []limiter.Limit {
+	return []limiter.Limit{
+		limiter.FixedWindow(perMinute, time.Minute), limiter.AnchoredWindow(perMinute, time.Minute),
+		limiter.SlidingWindow(perMinute, time.Minute), limiter.SlidingLog(perMinute, time.Minute),
+		limiter.TokenBucket(perMinute, time.Minute),
+	}
+}
+
+func bucket(perMinute, burst int) limiter.Limit {
+	return limiter.TokenBucket(perMinute, time.Minute).WithBurst(burst)
+}
+
+func TestBulkJobAgainstEachAlgorithm(t *testing.T) {
+	limits := append(algorithms(30), algorithms(200)...)
+	for _, limit := range append(limits, bucket(30, 2), bucket(60, 2), bucket(100, 3), bucket(600, 5)) {
+		t.Run(limit.String(), func(t *testing.T) { fiveWindows(limit, headers.Config{}).AssertClean(t) })
+	}
+}
+
+func TestBulkJobInEachDialect(t *testing.T) {
+	for name, fields := range map[string]headers.Config{
+		"seconds": {Reset: headers.ResetSeconds},
+		"draft 6": {Dialect: headers.Draft6},
+		"draft 8": {Dialect: headers.Draft8},
+	} {
+		for _, limit := range append(algorithms(30), bucket(30, 1), bucket(100, 3)) {
+			t.Run(name+"/"+limit.String(), func(t *testing.T) { fiveWindows(limit, fields).AssertClean(t) })
+		}
+	}
+}
+
+// Whole seconds are too coarse to follow these, so they cost time, but no 429.
+func TestBulkJobAgainstLimitsFinerThanReset(t *testing.T) {
+	for _, tc := range []struct {
+		limit    limiter.Limit
+		mostOver float64
+	}{
+		{bucket(30, 1), 55},
+		{bucket(60, 1), 105},
+		{bucket(100, 2), 35},
+		{limiter.SlidingLog(10, time.Second), 115},
+	} {
+		t.Run(tc.limit.String(), func(t *testing.T) {
+			job := fiveWindows(tc.limit, headers.Config{})
+			job.Requests = 300
+			for job := range job.Seeds() {
+				report := job.Run(t)
+				assert.Zero(t, report.Lost)
+				assert.Empty(t, report.Refusals)
+				assert.Less(t, report.Over(job.Ideal(t)), tc.mostOver)
+			}
+		})
+	}
+}
+
+func TestBulkJobWithoutReset(t *testing.T) {
+	for _, limit := range []limiter.Limit{limiter.FixedWindow(30, time.Minute), limiter.AnchoredWindow(200, time.Minute)} {
+		t.Run(limit.String(), func(t *testing.T) {
+			fiveWindows(limit, headers.Config{Reset: headers.ResetUnixOnRefusal}).AssertOneRefusalPerWindow(t)
+		})
+	}
+}
+
+func TestBulkJobWithoutQuotaFields(t *testing.T) {
+	for _, limit := range append(algorithms(30), bucket(100, 3)) {
+		t.Run(limit.String(), func(t *testing.T) {
+			fiveWindows(limit, headers.Config{Dialect: headers.None}).AssertNoneLost(t)
+		})
+	}
+}
+
+func TestBulkJobOverHeavyAndLightRoutes(t *testing.T) {
+	for _, heavy := range algorithms(30) {
+		for _, every := range []int{2, 10} {
+			t.Run(heavy.String()+"/one in "+strconv.Itoa(every), func(t *testing.T) {
+				job := fiveWindows(limiter.AnchoredWindow(120, time.Minute), headers.Config{},
+					middleware.Layer{Name: "heavy", Limit: heavy, Routes: []string{"/search"}})
+				job.Request = func(i int) *http.Request {
+					if i%every == 0 {
+						return bulktest.Request(http.MethodGet, "/search")
+					}
+					return bulktest.Request(http.MethodGet, "/")
+				}
+				for job := range job.Seeds() {
+					report := job.Run(t)
+					assert.Zero(t, report.Lost)
+					assert.Empty(t, report.Refusals)
+					// Light requests behind the job's last heavy one may wait for its Reset.
+					assert.Less(t, report.Took, job.Ideal(t)*11/10+time.Minute)
+				}
+			})
+		}
+	}
+}
+
+func TestBulkJobWithSkewedServerClock(t *testing.T) {
+	for _, skew := range []time.Duration{-time.Hour - 300*time.Millisecond, 700 * time.Millisecond, 24 * time.Hour} {
+		t.Run(skew.String(), func(t *testing.T) {
+			job := fiveWindows(bucket(60, 3), headers.Config{})
+			job.Server = func(*testing.T) http.Handler { return skewedServer(bucket(60, 3), skew) }
+			job.AssertClean(t)
+		})
+	}
+}
+
+func skewedServer(limit limiter.Limit, skew time.Duration) http.Handler {
+	var mu sync.Mutex
+	var state limiter.State
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		now := time.Now().Add(skew)
+		checks, results := []limiter.Check{{Layer: "all", Limit: limit, Cost: 1}}, make([]limiter.Result, 1)
+		state.Decide(&checks[0], now.UnixMicro(), false, &results[0])
+		w.Header().Set("Date", now.UTC().Format(http.TimeFormat))
+		if (headers.Config{}).Write(w.Header(), checks, results).Refused {
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+	})
+}

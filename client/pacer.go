@@ -1,0 +1,158 @@
+package client
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/ratelayer/ratelayer/headers"
+)
+
+const (
+	// patience is how long a request that hangs can keep the next from finding out.
+	patience = 2 * time.Second
+	// memory is how long past its Reset a quota is kept, if responses no longer
+	// mention it.
+	memory    = time.Minute
+	maxQuotas = 8
+)
+
+// A pacer decides when a group's next request may go. It takes the time as an
+// argument and never blocks. The zero value knows nothing about the server.
+type pacer struct {
+	inFlight int
+	lastSent time.Time
+	answers  uint64 // the responses so far
+
+	// A response describes only the tightest of its route's limits, and which
+	// routes a limit covers is unknown. So each one seen applies to all requests.
+	quotas []quota
+	clock  serverClock
+
+	heldUntil time.Time
+	refusedAt uint64 // the number of the last response that was a refusal
+	ramp      int    // since then, the requests allowed in flight; 0 before any
+}
+
+// A ticket stands for a request in flight.
+type ticket struct {
+	sent          time.Time
+	answersBefore uint64
+}
+
+// An outcome is what became of a request.
+type outcome struct {
+	received time.Time
+	answered bool
+	failed   bool // no response, or a 5xx, which may have come from a proxy
+	refused  bool
+	hold     time.Duration // how long a refusal holds the group
+	quota    headers.Quota
+}
+
+// An opening says when the next request may go. The times are in order.
+type opening struct {
+	earliest time.Time // the server has said that nothing passes before
+	safe     time.Time // allows for the requests in flight too, whose answers can bring it forward
+	best     time.Time // adds the courtesies, which a request in a hurry may skip
+}
+
+func (p *pacer) opening() opening {
+	o := opening{earliest: p.heldUntil}
+	if p.ramp > 0 && p.inFlight >= p.ramp {
+		o.safe = p.lastSent.Add(patience)
+	}
+	if p.answers == 0 && p.inFlight > 0 {
+		o.best = p.lastSent.Add(patience)
+	}
+	for i := range p.quotas {
+		q := &p.quotas[i]
+		r := q.lowest()
+		if r.remaining == 0 {
+			o.earliest = later(o.earliest, r.reset)
+			o.best = later(o.best, r.reset.Add(max(q.lateness(), p.clock.offbeat(p.answers))))
+		}
+		if p.inFlight >= max(r.remaining, 1) {
+			o.safe = later(o.safe, later(r.reset, p.lastSent.Add(patience)))
+		}
+		if spacing := q.spacing(r.remaining - p.inFlight); spacing > 0 && q.readings[len(q.readings)-1].answer == p.answers {
+			o.best = later(o.best, p.lastSent.Add(spacing))
+		}
+	}
+	o.safe = later(o.safe, o.earliest)
+	o.best = later(o.best, o.safe)
+	return o
+}
+
+// singleFile makes the next request go alone, as the first after a refusal does.
+func (p *pacer) singleFile() { p.ramp = 1 }
+
+func (p *pacer) send(now time.Time) ticket {
+	p.inFlight++
+	p.lastSent = now
+	return ticket{now, p.answers}
+}
+
+// finish learns from the outcome of a request. It does not wait for a Reset
+// that is more than maxWait away.
+func (p *pacer) finish(t ticket, o *outcome, maxWait time.Duration) {
+	p.inFlight--
+	if o.answered {
+		p.answers++
+	}
+	switch {
+	case o.refused:
+		p.heldUntil = later(p.heldUntil, o.received.Add(o.hold))
+		p.refusedAt = p.answers
+		p.singleFile()
+	case p.ramp > 0 && p.ramp < math.MaxInt && o.answered && t.answersBefore >= p.refusedAt:
+		p.ramp++
+	}
+
+	p.quotas = slices.DeleteFunc(p.quotas, func(q quota) bool {
+		r := q.lowest()
+		return !o.describes(&q) && !o.failed && o.received.Sub(later(r.reset, r.received)) > memory
+	})
+	for i := range p.quotas {
+		switch q := &p.quotas[i]; {
+		case o.describes(q) || o.refused:
+		case o.quota.HasRemaining: // a tighter limit may have hidden this one
+			q.maybeSpent(o.quota.Remaining)
+		case o.failed:
+			q.maybeSpent(0)
+		}
+	}
+	if o.quota.HasRemaining {
+		r := reading{remaining: o.quota.Remaining, reset: p.reset(t, o, maxWait), received: o.received, answer: p.answers}
+		p.quota(o.quota.Limit).record(r, t.answersBefore)
+	}
+}
+
+func (o *outcome) describes(q *quota) bool {
+	return o.quota.HasRemaining && o.quota.Limit == q.limit
+}
+
+// reset returns the response's Reset by our clock, or zero if there is none to
+// wait for. A refusal's Retry-After takes precedence.
+func (p *pacer) reset(t ticket, o *outcome, maxWait time.Duration) time.Time {
+	wait := o.quota.Reset
+	if !o.quota.Date.IsZero() {
+		wait -= p.clock.pastDate(o.quota.Date, t.sent, o.received)
+	}
+	if !o.quota.HasReset || wait > maxWait || o.refused && o.quota.RetryAfter > 0 {
+		return time.Time{}
+	}
+	return o.received.Add(wait)
+}
+
+// quota returns the quota with the given limit, adding it if it is new.
+func (p *pacer) quota(limit int) *quota {
+	if i := slices.IndexFunc(p.quotas, func(q quota) bool { return q.limit == limit }); i >= 0 {
+		return &p.quotas[i]
+	}
+	if len(p.quotas) == maxQuotas {
+		p.quotas = slices.Delete(p.quotas, 0, 1)
+	}
+	p.quotas = append(p.quotas, quota{limit: limit})
+	return &p.quotas[len(p.quotas)-1]
+}

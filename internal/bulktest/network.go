@@ -1,0 +1,66 @@
+package bulktest
+
+import (
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"time"
+)
+
+// A Network is an [http.RoundTripper] that calls a handler in process, with the
+// delays of a server some way off. It is safe for concurrent use.
+type Network struct {
+	handler http.Handler
+
+	mu       sync.Mutex
+	random   *rand.Rand
+	refusals []time.Time
+}
+
+// NewNetwork returns a network to handler whose delays are drawn from seed.
+func NewNetwork(handler http.Handler, seed uint64) *Network {
+	return &Network{handler: handler, random: rand.New(rand.NewPCG(seed, 0))}
+}
+
+// RoundTrip delays the request and the response independently, so requests
+// overtake each other on both ways. Like net/http's server, it adds Date.
+func (n *Network) RoundTrip(r *http.Request) (*http.Response, error) {
+	time.Sleep(n.delay(15 * time.Millisecond))
+	resp := serve(n.handler, r).Result()
+	resp.Request = r
+
+	if resp.StatusCode == http.StatusTooManyRequests {
+		n.mu.Lock()
+		n.refusals = append(n.refusals, time.Now())
+		n.mu.Unlock()
+	} else {
+		time.Sleep(n.delay(20 * time.Millisecond)) // the handler's work
+	}
+	if resp.Header.Get("Date") == "" {
+		resp.Header.Set("Date", time.Now().UTC().Format(http.TimeFormat))
+	}
+	time.Sleep(n.delay(15 * time.Millisecond))
+	return resp, nil
+}
+
+// delay is log-normal: one in a hundred is over five times the median.
+func (n *Network) delay(median time.Duration) time.Duration {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return time.Duration(float64(median) * math.Exp(0.7*n.random.NormFloat64()))
+}
+
+// serve hands the handler the request as a server would have received it.
+func serve(handler http.Handler, r *http.Request) *httptest.ResponseRecorder {
+	received := r.Clone(r.Context())
+	received.URL.Scheme, received.URL.Host = "", ""
+	received.RequestURI, received.RemoteAddr = r.URL.RequestURI(), "192.0.2.1:50000"
+	if received.Body == nil {
+		received.Body = http.NoBody
+	}
+	w := httptest.NewRecorder()
+	handler.ServeHTTP(w, received)
+	return w
+}
