@@ -1,0 +1,326 @@
+package limiter
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const maxLimitText = 256
+
+// The grammar, applied to text whose spaces are single and plain.
+var (
+	limitSyntax  = regexp.MustCompile(`^([^()]*?) ?(?:\(([^()]*)\)|, ?([a-zA-Z][^()]*))?$`)
+	rateSyntax   = regexp.MustCompile(`^(\d[\d_.,' ]*?) ?(?:requests?|reqs?|r)? ?(?:(?:/ ?|per |every |an? )(.+)|(in[ -]?flight))?$`)
+	countSyntax  = regexp.MustCompile(`^(?:\d+|\d{1,3}(?:[_' ]\d{3})+|\d{1,3}(?:,\d{3}){2,}|\d{1,3}(?:\.\d{3}){2,})$`)
+	termSyntax   = regexp.MustCompile(`^ ?(\d+(?:\.\d+)?)? ?([a-z]+)`)
+	offsetSyntax = regexp.MustCompile(`^(?:UTC|GMT)([+-])([01]?\d|2[0-3])(?::([0-5]\d))?(?::([0-5]\d))?$`)
+)
+
+// ParseLimit reads a limit as people write it, in any letter case, or as
+// [Limit.String] does. It returns only valid limits.
+//
+//	120/min    5 per minute    1000/1h    10 per 1m30s    50000/day
+//	100/min (token bucket, burst 20)
+//	5/15min (sliding log, lockout 1h)
+//	1000 per calendar day (Europe/Paris)    100000/month
+//	4 in flight (lease 10s)
+//	unlimited
+//
+// The default algorithm is the sliding window, which comes closest to what
+// "120/min" says in constant memory. A burst implies a token bucket, and a month
+// or a time zone implies the calendar, by default in UTC. A plain day is 24
+// hours, and "m" is always minutes. A count such as "1.200" or "1,200" is refused,
+// since it is a fraction in some countries and not in others.
+//
+// The error quotes text, and wraps a cause that does not.
+func ParseLimit(text string) (Limit, error) {
+	return ParseLimitLike(text, Limit{})
+}
+
+// ParseLimitLike is [ParseLimit] for a variation of base, such as one caller's
+// own limit. A count alone keeps all the rest of base. A count and a period keep
+// its algorithm and time zone, where the text names none and they suit the period.
+func ParseLimitLike(text string, base Limit) (Limit, error) {
+	l, err := parseLimit(text, base)
+	if err == nil {
+		err = l.Validate()
+	}
+	if err != nil {
+		return Limit{}, fmt.Errorf("limit %.64q: %w", text, err)
+	}
+	return l, nil
+}
+
+// UnmarshalText sets l to what [ParseLimit] reads, so that a Limit works with
+// [flag.TextVar] and in configuration structs.
+func (l *Limit) UnmarshalText(text []byte) error {
+	parsed, err := ParseLimit(string(text))
+	if err == nil {
+		*l = parsed
+	}
+	return err
+}
+
+// MarshalText writes what [ParseLimit] reads back, or nothing for the zero Limit.
+func (l Limit) MarshalText() ([]byte, error) {
+	if l == (Limit{}) {
+		return nil, nil
+	}
+	if err := l.Validate(); err != nil {
+		return nil, err
+	}
+	if l.algorithm == AlgorithmInFlight && l.Period() != defaultLease {
+		return fmt.Appendf(nil, "%d in flight (lease %s)", l.count, compact(l.Period())), nil
+	}
+	if l.zone != nil {
+		l.zone = nameFixedZone(l.zone)
+	}
+	return []byte(l.String()), nil
+}
+
+// nameFixedZone names a zone that never changes by its offset, since the name
+// given to time.FixedZone can be anything.
+func nameFixedZone(zone *time.Location) *time.Location {
+	t := time.Unix(0, 0).In(zone)
+	if start, end := t.ZoneBounds(); !start.IsZero() || !end.IsZero() {
+		return zone
+	}
+	_, offset := t.Zone()
+	if offset == 0 {
+		return time.UTC
+	}
+	return time.FixedZone("UTC"+strings.TrimSuffix(t.Format("-07:00:00"), ":00"), offset)
+}
+
+func parseLimit(text string, base Limit) (Limit, error) {
+	if len(text) > maxLimitText {
+		return Limit{}, fmt.Errorf("it is longer than %d bytes", maxLimitText)
+	}
+	parts := limitSyntax.FindStringSubmatch(strings.Join(strings.Fields(text), " "))
+	if parts == nil {
+		return Limit{}, errors.New(`options go last, in one pair of parentheses, as in "100/min (token bucket, burst 20)"`)
+	}
+	var o limitOptions
+	for option := range strings.FieldsFuncSeq(parts[2]+parts[3], func(r rune) bool { return r == ',' }) {
+		if err := o.add(strings.TrimSpace(option)); err != nil {
+			return Limit{}, err
+		}
+	}
+	l, err := parseRate(strings.ToLower(parts[1]), &o, base)
+	if err != nil {
+		return Limit{}, err
+	}
+	return o.apply(l)
+}
+
+// parseRate reads what comes before the options.
+func parseRate(text string, o *limitOptions, base Limit) (Limit, error) {
+	if text == "unlimited" {
+		return Unlimited(), nil
+	}
+	parts := rateSyntax.FindStringSubmatch(text)
+	if parts == nil {
+		return Limit{}, errors.New(`write a whole number and a period, as in "120/min" or "5 per 10s"`)
+	}
+	count, err := parseCount("count", parts[1])
+	if err != nil {
+		return Limit{}, err
+	}
+	zone := cmp.Or(o.zone, base.zone, time.UTC)
+	switch period := parts[2]; {
+	case parts[3] != "":
+		return InFlight(count), nil
+	case period == "" && (base.algorithm == 0 || base.algorithm == AlgorithmUnlimited):
+		return Limit{}, errors.New(`the period is missing, as in "120/min"`)
+	case period == "":
+		return base.WithCount(count), nil
+	case period == "calendar day":
+		return Daily(count, zone), nil
+	case period == "calendar month", period == "month", period == "1 month", period == "mo":
+		return Monthly(count, zone), nil
+	}
+
+	period, err := parseSpan("period", parts[2])
+	algorithm := o.algorithm
+	switch {
+	case algorithm != 0:
+	case o.burst != 0:
+		algorithm = AlgorithmTokenBucket
+	case period == day && (o.zone != nil || base.algorithm == AlgorithmDaily):
+		return Daily(count, zone), nil
+	case base.algorithm.takesAnyPeriod():
+		algorithm = base.algorithm
+	default:
+		algorithm = AlgorithmSlidingWindow
+	}
+	return newLimit(algorithm, count, period), err
+}
+
+func (a Algorithm) takesAnyPeriod() bool {
+	return a >= AlgorithmFixedWindow && a <= AlgorithmSlidingLog
+}
+
+// limitOptions are what stands in parentheses. A zero field was not given.
+type limitOptions struct {
+	algorithm      Algorithm
+	burst          int
+	lockout, lease time.Duration
+	zone           *time.Location
+}
+
+func (o *limitOptions) add(text string) (err error) {
+	before := *o
+	words := strings.ToLower(text)
+	name, value, _ := strings.Cut(words, " ")
+	var repeated bool
+	switch algorithm := algorithmNamed(words); {
+	case algorithm != 0:
+		o.algorithm, name, repeated = algorithm, "algorithm", before.algorithm != 0
+	case name == "burst":
+		repeated = before.burst != 0
+		if o.burst, err = parseCount(name, value); err == nil && o.burst == 0 {
+			err = errors.New("a burst is at least 1")
+		}
+	case name == "lockout":
+		repeated = before.lockout != 0
+		o.lockout, err = parseSpan(name, value)
+	case name == "lease":
+		repeated = before.lease != 0
+		o.lease, err = parseSpan(name, value)
+	default:
+		name, repeated = "time zone", before.zone != nil
+		o.zone, err = parseZone(text)
+	}
+	if err == nil && repeated {
+		return fmt.Errorf("the %s is given twice", name)
+	}
+	return err
+}
+
+// apply leaves it to Validate to refuse a misplaced burst or lockout.
+func (o *limitOptions) apply(l Limit) (Limit, error) {
+	switch {
+	case o.algorithm != 0 && !l.algorithm.takesAnyPeriod():
+		return l, fmt.Errorf("a %s needs a period of fixed length, such as 24h or 30d", o.algorithm)
+	case o.zone != nil && l.zone == nil:
+		return l, errors.New("only a calendar day or month has a time zone")
+	case o.lease != 0 && l.algorithm != AlgorithmInFlight:
+		return l, errors.New("only an in-flight limit has a lease")
+	}
+	l.algorithm, l.zone = cmp.Or(o.algorithm, l.algorithm), cmp.Or(o.zone, l.zone)
+	if o.burst != 0 {
+		l = l.WithBurst(o.burst)
+	}
+	if o.lockout != 0 {
+		l = l.WithLockout(o.lockout)
+	}
+	if o.lease != 0 {
+		l = l.WithLease(o.lease)
+	}
+	return l, nil
+}
+
+func algorithmNamed(name string) Algorithm {
+	name = strings.ReplaceAll(strings.ReplaceAll(name, "-", " "), "_", " ")
+	for a := AlgorithmFixedWindow; a.takesAnyPeriod(); a++ {
+		if name == a.String() {
+			return a
+		}
+	}
+	return 0
+}
+
+func parseCount(what, text string) (int, error) {
+	digits := strings.Map(func(r rune) rune {
+		if r < '0' || r > '9' {
+			return -1
+		}
+		return r
+	}, text)
+	if !countSyntax.MatchString(text) {
+		if len(digits) > 3 && len(text) == len(digits)+1 && strings.ContainsAny(text[len(text)-4:][:1], ".,") && text[0] != '0' {
+			return 0, fmt.Errorf("the %s is ambiguous: write %s if it is that many, or use a longer period for a fraction", what, digits)
+		}
+		return 0, fmt.Errorf(`the %s is not a whole number; for a fraction use a longer period, as in "1 per 2s"`, what)
+	}
+	count, err := strconv.Atoi(digits)
+	if err != nil || count > MaxCount {
+		return 0, fmt.Errorf("the %s is above %d", what, MaxCount)
+	}
+	return count, nil
+}
+
+// parseSpan reads "min", "10 seconds" or "1h30m".
+func parseSpan(what, text string) (time.Duration, error) {
+	var span time.Duration
+	for rest := text; rest != "" || text == ""; {
+		term := termSyntax.FindStringSubmatch(rest)
+		if term == nil || unitNamed(term[2]) == 0 || term[1] == "" && term[0] != text {
+			return 0, fmt.Errorf(`the %s is not a time such as "min", "10s" or "1h30m"; the units are ms, s, min, h, day and week`, what)
+		}
+		// Every unit is whole milliseconds, so this is exact.
+		millis, err := time.ParseDuration(cmp.Or(term[1], "1") + "ms")
+		factor := unitNamed(term[2]) / time.Millisecond
+		if err != nil || millis > (MaxPeriod-span)/factor {
+			return 0, fmt.Errorf("the %s is longer than 366 days", what)
+		}
+		span, rest = span+millis*factor, rest[len(term[0]):]
+		if _, decimals, _ := strings.Cut(term[1], "."); len(decimals) > 6 {
+			return 0, fmt.Errorf("the %s has more than six decimals", what)
+		}
+	}
+	if span < MinPeriod {
+		return 0, fmt.Errorf("the %s is shorter than %v", what, MinPeriod)
+	}
+	return span, nil
+}
+
+func unitNamed(name string) time.Duration {
+	switch name {
+	case "ms", "millisecond", "milliseconds":
+		return time.Millisecond
+	case "s", "sec", "secs", "second", "seconds":
+		return time.Second
+	case "m", "min", "mins", "minute", "minutes":
+		return time.Minute
+	case "h", "hr", "hrs", "hour", "hours":
+		return time.Hour
+	case "d", "day", "days":
+		return day
+	case "w", "week", "weeks":
+		return 7 * day
+	}
+	return 0
+}
+
+func parseZone(name string) (*time.Location, error) {
+	upper := strings.ToUpper(name)
+	if parts := offsetSyntax.FindStringSubmatch(upper); parts != nil {
+		offset, err := time.ParseDuration(fmt.Sprintf("%s%sh0%sm0%ss", parts[1], parts[2], parts[3], parts[4]))
+		return nameFixedZone(time.FixedZone("", int(offset.Seconds()))), err
+	}
+	for _, spelling := range []string{name, upper, titleCase(name)} {
+		if zone, err := time.LoadLocation(spelling); err == nil && name != "" {
+			return zone, nil
+		}
+	}
+	return nil, errors.New("an option is none of: fixed window, anchored window, sliding window, sliding log, token bucket, " +
+		"burst N, lockout TIME, lease TIME, or a time zone that this system knows, such as Europe/Paris")
+}
+
+// titleCase spells a zone's name as nearly all are spelled: "America/New_York".
+func titleCase(name string) string {
+	previous := '/'
+	return strings.Map(func(r rune) rune {
+		if r >= 'a' && r <= 'z' && strings.ContainsRune("/_-", previous) {
+			r -= 'a' - 'A'
+		}
+		previous = r
+		return r
+	}, strings.ToLower(name))
+}
