@@ -11,10 +11,11 @@ var errBadReply = errors.New("the script's reply makes no sense")
 
 // A call is one run of the script, for parts whose keys may go together.
 type call struct {
-	parts []*part
-	keys  []string
-	rules []rule
-	steps []byte
+	parts   []*part
+	keys    []string
+	rules   []rule
+	steps   []byte
+	settles bool
 
 	// What the next attempt needs, and what the last one got.
 	withText bool
@@ -40,7 +41,7 @@ func (c *call) reset() {
 }
 
 func (c *call) add(p *part) {
-	c.parts = append(c.parts, p)
+	c.parts, c.settles = append(c.parts, p), c.settles || p.step == stepSettle
 	for i := range p.items {
 		it, s := &p.items[i], p.step
 		if s == stepCheck && i == len(p.items)-1 {
@@ -79,6 +80,7 @@ func (c *call) rulePosition(r rule) int {
 }
 
 func (c *call) encode(h header) []byte {
+	h.settles = c.settles
 	c.input = append(appendHeader(c.input[:0], h, c.rules), c.steps...)
 	return c.input
 }

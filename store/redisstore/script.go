@@ -22,10 +22,12 @@ var (
 	logLua string
 	//go:embed lua/state.lua
 	stateLua string
-	//go:embed lua/main.lua
-	mainLua string
+	//go:embed lua/limits.lua
+	limitsLua string
+	//go:embed lua/steps.lua
+	stepsLua string
 
-	script     = codecLua + mathLua + windowLua + slidingLua + bucketLua + logLua + stateLua + mainLua
+	script     = codecLua + mathLua + windowLua + slidingLua + bucketLua + logLua + stateLua + limitsLua + stepsLua
 	scriptHash = redis.NewScript(script).Hash()
 )
 

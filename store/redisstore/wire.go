@@ -8,8 +8,8 @@ import (
 	"github.com/ratelayer/ratelayer/limiter"
 )
 
-// This file is the Go side of what lua/main.lua and lua/state.lua read and
-// write. Every number is big-endian and unsigned, and times take seven bytes.
+// This file is the Go side of what the script in lua/ reads and writes.
+// Every number is big-endian and unsigned, and times take seven bytes.
 
 const timeSize = 7
 
@@ -25,9 +25,8 @@ const (
 
 // The forms of a state, told by its first byte.
 const (
-	formFresh = iota // nothing more; only in replies
-	formShort        // expires, updated, used, aux
-	formLong         // the same, then the lockout and the two logs
+	formShort = 1 // the key's expiry, the last change and the counter
+	formLong  = 2 // the same, then the lockout and the two logs
 )
 
 // A header opens the script's input.
@@ -39,6 +38,8 @@ type header struct {
 	// saveAll writes even unchanged states, so that a server which cannot write
 	// does not seem well whenever it refuses a request.
 	saveAll bool
+	// settles says that some step needs the code for refunds.
+	settles bool
 }
 
 // A rule is what checks have in common, and is sent once in a call.
@@ -53,12 +54,16 @@ func appendTime(b []byte, micros int64) []byte {
 	return append(b, full[8-timeSize:]...)
 }
 
+func appendBool(b []byte, yes bool) []byte {
+	if yes {
+		return append(b, 1)
+	}
+	return append(b, 0)
+}
+
 func appendHeader(b []byte, h header, rules []rule) []byte {
 	b = appendTime(appendTime(appendTime(b, h.now), h.earliest), h.latest)
-	b = append(b, 0)
-	if h.saveAll {
-		b[len(b)-1] = 1
-	}
+	b = appendBool(appendBool(b, h.saveAll), h.settles)
 	b = binary.BigEndian.AppendUint16(b, uint16(len(rules)))
 	for i := range rules {
 		l := &rules[i].limit
@@ -124,10 +129,8 @@ func (r *reader) count() uint32 { return uint32(r.number(4)) }
 func (r *reader) state(s *limiter.State) {
 	*s = limiter.State{Counter: limiter.Counter{Log: s.Counter.Log[:0]}}
 	form := r.number(1)
-	if form == formFresh {
-		return
-	}
-	s.Counter.Expires, s.Updated, s.Counter.Used, s.Counter.Aux = r.time(), r.time(), r.count(), r.count()
+	r.number(5) // the key's expiry is the script's business
+	s.Updated, s.Counter.Expires, s.Counter.Used, s.Counter.Aux = r.time(), r.time(), r.count(), r.count()
 	if form == formShort {
 		return
 	}

@@ -2,11 +2,10 @@
 -- makes the same changes to a state and works out no results: it replies with
 -- the states as it found them, and Go replays the call on those.
 --
--- Redis builds every function anew on each call, so code that few calls need
--- sits inside a function that only they run. Nothing assigns several variables
--- from one another at once, which miniredis gets wrong.
-
-local floor, min, max = math.floor, math.min, math.max
+-- Redis builds every function and table anew on each call, and that is most of
+-- what a call costs. So a counter is three plain values (expires, used, aux),
+-- and what few calls need is built only by those. Nothing assigns several
+-- variables from one another at once, which miniredis gets wrong.
 
 -- All numbers travel as big-endian unsigned integers, since Lua's own text
 -- keeps only 14 digits. Times are Unix microseconds in seven bytes.
@@ -19,7 +18,7 @@ if not binary then -- miniredis, which applications use in their tests
     for size in string.gmatch(layout, '%d') do
       i = i + 1
       for place = size - 1, 0, -1 do
-        bytes[#bytes + 1] = floor(values[i] / 256 ^ place) % 256
+        bytes[#bytes + 1] = math.floor(values[i] / 256 ^ place) % 256
       end
     end
     return string.char(unpack(bytes))

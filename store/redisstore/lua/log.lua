@@ -1,82 +1,76 @@
--- Sliding logs, in-flight limits and pending charges. See limiter/log.go.
+-- Logs, of requests and of pending charges. See limiter/log.go.
 --
--- A log is one string of fixed-size entries, which is searched by halving and
+-- A log is one string of 11-byte entries, which is searched by halving and
 -- changed by splicing. Only entries that are being dropped are walked over.
-local function logs()
-  local ENTRY, SIZE = '>I7I4', 11
-  local sub = string.sub
-
-  -- Returns the position of the entry for a moment, or where it would go, and its units.
-  local function find(c, expires)
-    local log = c.log
-    local low, high = 0, #log / SIZE
-    if expires > c.expires then low = high end
-    while low < high do
-      local middle = floor((low + high) / 2)
-      local moment, units = decode(ENTRY, log, middle * SIZE + 1)
-      if moment == expires then return middle * SIZE + 1, units end
-      if moment < expires then low = middle + 1 else high = middle end
-    end
-    return low * SIZE + 1, 0
-  end
+-- It takes the place of aux in its counter.
+local function logFunctions()
+  local logs, ENTRY, SIZE = {}, '>I7I4', 11
 
   -- Adds units to the entry for a moment, or takes them away if below 0.
-  local function change(c, expires, units)
-    local at, had = find(c, expires)
-    local has = max(had + min(units, MAX_USED - c.used), 0)
-    if has == had then return end
-    local log = c.log
-    local entry = has > 0 and encode(ENTRY, expires, has) or ''
-    if at > #log then
-      c.log = log .. entry
-      c.expires = expires
-    else
-      log = sub(log, 1, at - 1) .. entry .. sub(log, had > 0 and at + SIZE or at)
-      c.log = log
-      c.expires = log == '' and 0 or decode(ENTRY, log, #log - SIZE + 1)
+  function logs.change(moment, units, expires, used, log)
+    if units > 2 ^ 31 - 1 - used then units = 2 ^ 31 - 1 - used end
+    if moment > expires then
+      if units <= 0 then return expires, used, log end
+      return moment, used + units, log .. encode(ENTRY, moment, units)
     end
-    c.used = c.used + has - had
+
+    local low, high, had = 0, #log / SIZE, 0
+    while low < high do
+      local middle = math.floor((low + high) / 2)
+      local found, foundUnits = decode(ENTRY, log, middle * SIZE + 1)
+      if found < moment then low = middle + 1 else high = middle end
+      if found == moment then had = foundUnits end
+    end
+    local has = math.max(had + units, 0)
+    log = string.sub(log, 1, low * SIZE) .. (has > 0 and encode(ENTRY, moment, has) or '')
+      .. string.sub(log, (had > 0 and low + 1 or low) * SIZE + 1)
+    return log == '' and 0 or (decode(ENTRY, log, #log - SIZE + 1)), used + has - had, log
   end
 
-  -- Drops the oldest entries while they have expired, or while the rest hold
-  -- at least keep units. Returns whether it dropped any.
-  local function drop(c, now, keep)
-    local log, at = c.log, 1
-    while at <= #log do
-      local expires, units = decode(ENTRY, log, at)
-      if expires > now and c.used - units < keep then break end
-      c.used = c.used - units
-      at = at + SIZE
+  -- Returns the sum and the entries of the log in text from first to last,
+  -- without the oldest: those that have expired, or that have keep units behind them.
+  function logs.drop(now, keep, used, text, first, last)
+    while first <= last do
+      local expires, units = decode(ENTRY, text, first)
+      if expires > now and used - units < keep then break end
+      used = used - units
+      first = first + SIZE
     end
-    if at > 1 then c.log = sub(log, at) end
-    return at > 1
+    return used, string.sub(text, first, last)
   end
 
-  return {
-    change = change,
-    drop = drop,
+  -- The sliding log, and the in-flight limit, which charges no refusals.
+  function logs.limit(all, count, period, inFlight)
+    local function charge(now, units, force, expires, used, log)
+      local room = count - used
+      if units == 0 or room < units and not force then return room, expires, used, log end
+      return room, logs.change(now + period, units, expires, used, log)
+    end
+    if not all then return charge end
 
-    room = function(c, l) return l.count - c.used end,
-
-    roomAt = function(c, l, _, cost)
-      local excess = c.used + cost - l.count
-      for at = 1, #c.log, SIZE do
-        local expires, units = decode(ENTRY, c.log, at)
+    local function roomAt(_, cost, expires, used, log)
+      local excess = used + cost - count
+      for at = 1, #log, SIZE do
+        local moment, units = decode(ENTRY, log, at)
         excess = excess - units
-        if excess <= 0 then return expires end
+        if excess <= 0 then return moment end
       end
-      return c.expires
-    end,
+      return expires
+    end
 
-    add = function(c, l, now, units) change(c, now + l.period, units) end,
+    local function addRefused(now, cost, expires, used, log)
+      if inFlight then return expires, used, log end
+      local _, newExpires, sum, entries = charge(now, cost, true, expires, used, log)
+      return newExpires, logs.drop(now, count, sum, entries, 1, #entries)
+    end
 
-    addRefused = function(c, l, now, cost)
-      if l.inFlight then return end
-      change(c, now + l.period, cost)
-      drop(c, now, l.count)
-    end,
+    local function refund(_, units, receipt, expires, used, log)
+      return logs.change(receipt.expires, -units, expires, used, log)
+    end
 
-    refund = function(c, _, _, receipt, units) change(c, receipt.expires, -units) end,
-  }
+    return charge, roomAt, addRefused, refund
+  end
+
+  return logs
 end
 

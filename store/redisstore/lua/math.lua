@@ -1,5 +1,3 @@
-local MAX_USED = 2 ^ 31 - 1
-
 -- Returns a*b/d and the remainder, for a <= 2^32 and d < 2^45. Lua's numbers
 -- are exact to 2^53, so a larger product is built up six bits of a at a time.
 -- A quotient beyond 2^53 is inexact, and too large to matter.
@@ -11,18 +9,22 @@ local function mulDiv(a, b, d)
   end
   local part, quotient, remainder = b % d, 0, 0
   for shift = 30, 0, -6 do
-    local sum = remainder * 64 + floor(a / 2 ^ shift) % 64 * part
+    local sum = remainder * 64 + math.floor(a / 2 ^ shift) % 64 * part
     remainder = sum % d
     quotient = quotient * 64 + (sum - remainder) / d
   end
   return quotient + (b - part) / d * a, remainder
 end
 
--- Each algorithm has the methods of limiter.Counter. They take a counter c, a
--- limit l and the state's own time.
-local function clear(c)
-  c.expires = 0
-  c.used = 0
-  c.aux = 0
-end
+-- The files that follow each return the methods of limiter.Counter for one
+-- limit. All methods take the state's time first and the counter last.
+--
+--   charge(now, units, force)    the room there was, and the counter with the
+--                                units added if they fit or are forced
+--
+-- and, only when the call asks for all of them:
+--
+--   roomAt(now, cost)            when a cost that does not fit now will
+--   addRefused(now, cost)        the counter with a refusal charged
+--   refund(now, units, receipt)  the counter with units given back
 

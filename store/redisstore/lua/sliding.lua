@@ -1,58 +1,48 @@
 -- The sliding window. See limiter/sliding.go.
-local function slidingWindows()
+local function slidingWindow(all, count, period)
   -- Returns the units of the window before now's and of now's, and the end of now's.
-  local function around(c, l, now)
-    local expires, period = c.expires, l.period
-    if now < expires - period then return c.aux, c.used, expires - period end
+  local function windows(now, expires, used, aux)
+    if now < expires - period then return aux, used, expires - period end
     if expires == 0 then return 0, 0, now - now % period + period end
-    return c.used, 0, expires
+    return used, 0, expires
   end
 
-  local function add(c, l, now, units)
-    local previous, current, ends = around(c, l, now)
-    local used = current + units
-    c.expires = ends + l.period
-    c.used = used < MAX_USED and used or MAX_USED
-    c.aux = previous
+  local function charge(now, units, force, expires, used, aux)
+    local previous, current, ends = windows(now, expires, used, aux)
+    local room = count - current
+    if previous > 0 then
+      local weight, remainder = mulDiv(previous, ends - now, period)
+      room = room - weight - (remainder > 0 and 1 or 0)
+    end
+    if units == 0 or room < units and not force then return room, expires, used, aux end
+    current = current + units
+    return room, ends + period, current < 2 ^ 31 and current or 2 ^ 31 - 1, previous
+  end
+  if not all then return charge end
+
+  local function roomAt(now, cost, expires, used, aux)
+    local previous, current, ends = windows(now, expires, used, aux)
+    if current + cost > count then return ends + period - mulDiv(count - cost, period, current) end
+    return ends - mulDiv(count - current - cost, period, previous)
   end
 
-  return {
-    add = add,
+  local function addRefused(now, cost, expires, used, aux)
+    local _, current, ends = windows(now, expires, used, aux)
+    local headroom = math.max(mulDiv(count - cost, period, ends - now) - current, 0)
+    return select(2, charge(now, math.min(cost, headroom), true, expires, used, aux))
+  end
 
-    room = function(c, l, now)
-      local previous, current, ends = around(c, l, now)
-      if previous == 0 then return l.count - current end
-      local weight, remainder = mulDiv(previous, ends - now, l.period)
-      return l.count - current - weight - (remainder > 0 and 1 or 0)
-    end,
+  local function refund(_, units, receipt, expires, used, aux)
+    if receipt.expires == expires then
+      used = math.max(used - units, 0)
+    elseif receipt.expires == expires - period then
+      aux = math.max(aux - units, 0)
+    end
+    if used > 0 then return expires, used, aux end
+    if aux > 0 then return expires - period, aux, 0 end
+    return 0, 0, 0
+  end
 
-    roomAt = function(c, l, now, cost)
-      local previous, current, ends = around(c, l, now)
-      if current + cost > l.count then
-        return ends + l.period - mulDiv(l.count - cost, l.period, current)
-      end
-      return ends - mulDiv(l.count - current - cost, l.period, previous)
-    end,
-
-    addRefused = function(c, l, now, cost)
-      local _, current, ends = around(c, l, now)
-      local headroom = mulDiv(l.count - cost, l.period, ends - now) - current
-      if headroom > 0 then add(c, l, now, min(cost, headroom)) end
-    end,
-
-    refund = function(c, l, _, receipt, units)
-      if receipt.expires == c.expires then
-        c.used = max(c.used - units, 0)
-      elseif receipt.expires == c.expires - l.period then
-        c.aux = max(c.aux - units, 0)
-      end
-      if c.used == 0 then
-        c.expires = c.expires - l.period
-        c.used = c.aux
-        c.aux = 0
-      end
-      if c.used == 0 then clear(c) end
-    end,
-  }
+  return charge, roomAt, addRefused, refund
 end
 

@@ -1,93 +1,99 @@
--- A state is a counter with the time of its last change. One that has them
--- also holds log, locked and pending. See limiter/state.go, and wire.go for
--- the two forms in which a state is stored.
-local SHORT, SHORT_SIZE = '>I1I7I7I4I4', 23
-local LONG, LONG_SIZE = '>I1I7I7I4I4I7I7I4I4I4', 49
-local FRESH = '\0'
+-- A stored state starts with its form, the second until which Redis keeps its
+-- key, the time of its last change, and its counter. Most end there.
+local SHORT, SHORT_SIZE = '>I1I5I7I7I4I4', 28
+local FRESH = '\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0'
 
 -- No state that this script writes reaches further ahead.
 local HORIZON = 4 * 366 * 86400e6
 
-local built = {}
-local function algorithm(build)
-  local methods = built[build] or build()
-  built[build] = methods
-  return methods
-end
+-- What a plain layer never needs: the long form of a state, refusals that
+-- change it, and settling. See limiter/state.go. Here "more" is the rest of a
+-- state: when its lockout ends, and the counter of its pending charges.
+local function quotaFunctions()
+  local quotas, logs = {}, logFunctions()
+  local LONG, LONG_SIZE = SHORT .. 'I7I7I4I4I4', 54
+  quotas.log = logs.limit
 
--- Returns the state in a value, without what has expired, or nil if the value
--- is not one of ours.
-local function load(value, now)
-  if #value == SHORT_SIZE then
-    local form, expires, updated, used, aux = decode(SHORT, value, 1)
-    if form ~= 1 or expires > now + HORIZON or updated > now + HORIZON then return nil end
-    if expires <= now or expires <= updated then return {expires = 0, used = 0, aux = 0, updated = updated} end
-    return {expires = expires, used = used, aux = aux, updated = updated}
+  -- Returns nothing if the value is not a long state of this limit's. Otherwise
+  -- it drops expired entries, and says last whether there were any.
+  function quotas.load(l, value, now)
+    if #value < LONG_SIZE then return end
+    local form, kept, updated, expires, used, aux, locked, pendingExpires, pendingUsed, entries, pendingEntries =
+      decode(LONG, value, 1)
+    local logEnd = LONG_SIZE + entries * 11
+    if form ~= 2 or #value ~= logEnd + pendingEntries * 11 or entries > 0 and not l.keepsLog
+      or math.max(updated, expires, locked) > now + HORIZON then
+      return
+    end
+
+    if updated > now then now = updated end
+    local more, dropped = nil, false
+    if locked > now then more = quotas.more(more) more.locked = locked end
+    if expires <= now then return kept, updated, 0, 0, 0, more, false end
+    if l.keepsLog then
+      local sum, log = logs.drop(now, math.huge, used, value, LONG_SIZE + 1, logEnd)
+      dropped = sum ~= used
+      used = sum
+      aux = log
+    end
+    if pendingExpires > now then
+      more = quotas.more(more)
+      more.expires = pendingExpires
+      more.used, more.log = logs.drop(now, math.huge, pendingUsed, value, logEnd + 1, #value)
+      dropped = dropped or more.used ~= pendingUsed
+    end
+    return kept, updated, expires, used, aux, more, dropped
   end
 
-  if #value < LONG_SIZE then return nil end
-  local form, expires, updated, used, aux, locked, pendingExpires, pendingUsed, entries, pendingEntries =
-    decode(LONG, value, 1)
-  local logEnd = LONG_SIZE + entries * 11
-  if form ~= 2 or #value ~= logEnd + pendingEntries * 11 or max(expires, updated, locked) > now + HORIZON then
-    return nil
-  end
-  if updated > now then now = updated end
-  local s = {expires = expires, used = used, aux = aux, updated = updated, log = '', locked = locked > now and locked}
-  if expires <= now then
-    clear(s)
-    return s
-  end
-  if entries > 0 then
-    s.log = string.sub(value, LONG_SIZE + 1, logEnd)
-    s.pruned = algorithm(logs).drop(s, now, math.huge) -- saved, so that no entry is walked over twice
-  end
-  if pendingExpires > now then
-    s.pending = {expires = pendingExpires, used = pendingUsed, log = string.sub(value, logEnd + 1)}
-    s.pruned = algorithm(logs).drop(s.pending, now, math.huge) or s.pruned
-  end
-  return s
-end
+  function quotas.more(more) return more or {locked = 0, expires = 0, used = 0, log = ''} end
+  local nothingMore = quotas.more()
 
-local function dump(s)
-  local log, pending = s.log or '', s.pending
-  if log == '' and not pending and not s.locked then
-    return encode(SHORT, 1, s.expires, s.updated, s.used, s.aux)
+  function quotas.dump(l, kept, updated, expires, used, aux, more)
+    local log = l.keepsLog and expires ~= 0 and aux or ''
+    more = more or nothingMore
+    return encode(LONG, 2, kept, updated, expires, used, l.keepsLog and 0 or aux,
+      more.locked, more.expires, more.used, #log / 11, #more.log / 11) .. log .. more.log
   end
-  pending = pending or {expires = 0, used = 0, log = ''}
-  return encode(LONG, 2, s.expires, s.updated, s.used, s.aux, s.locked or 0,
-    pending.expires, pending.used, #log / 11, #pending.log / 11) .. log .. pending.log
-end
 
--- Adds units to the pending log, or takes them away if below 0.
-local function pend(s, expires, units)
-  s.pending = s.pending or {expires = 0, used = 0, log = ''}
-  algorithm(logs).change(s.pending, expires, units)
-end
+  -- Adds units to the pending charges, or takes them away if below 0.
+  function quotas.pend(more, moment, units)
+    more = quotas.more(more)
+    local expires, used, log = logs.change(moment, units, more.expires, more.used, more.log)
+    more.expires = expires
+    more.used = used
+    more.log = log
+    return more
+  end
 
--- Applies what a refused request does to a state that had this much room.
-local function refuse(s, l, now, cost, room)
-  if l.chargeRefused then
-    if cost > 0 or l.keepsLog then l.methods.addRefused(s, l, now, cost) end
-    s.updated = now
+  -- Returns whether a refused request changes a state that had this much room,
+  -- and the state.
+  function quotas.refuse(l, now, cost, room, more, expires, used, aux)
+    if l.chargesRefused then expires, used, aux = l.addRefused(now, cost, expires, used, aux) end
+    local locks = l.lockout > 0 and room + (more or nothingMore).used < cost
+    if locks then
+      more = quotas.more(more)
+      more.locked = math.max(now + l.lockout, l.roomAt(now, cost, expires, used, aux))
+    end
+    return locks or l.chargesRefused, more, expires, used, aux
   end
-  if l.lockout and room + (s.pending and s.pending.used or 0) < cost then
-    s.locked = max(now + l.lockout, l.methods.roomAt(s, l, now, cost))
-    s.updated = now
-  end
-end
 
-local function settle(s, l, now, final, receipt)
-  local charged = receipt.units
-  s.updated = now
-  if l.pends then pend(s, receipt.expires, -charged) end
-  local back = l.renews and charged or charged - final
-  if back > 0 and s.expires ~= 0 then
-    l.methods.refund(s, l, now, receipt, back)
-    if s.expires <= now then clear(s) end
+  function quotas.settle(l, now, final, receipt, more, expires, used, aux)
+    local charged, _ = receipt.units, nil
+    if l.pends then more = quotas.pend(more, receipt.expires, -charged) end
+    local back = l.renews and charged or charged - final
+    if back > 0 and expires ~= 0 then
+      expires, used, aux = l.refund(now, back, receipt, expires, used, aux)
+      if expires <= now then
+        expires = 0
+        used = 0
+        aux = l.keepsLog and '' or 0
+      end
+    end
+    local extra = l.renews and charged or final - charged
+    if extra > 0 then _, expires, used, aux = l.charge(now, extra, true, expires, used, aux) end
+    return more, expires, used, aux
   end
-  local more = l.renews and charged or final - charged
-  if more > 0 then l.methods.add(s, l, now, more) end
-  if s.expires == 0 then s.pending = nil end
+
+  return quotas
 end
 

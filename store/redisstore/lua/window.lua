@@ -1,31 +1,27 @@
--- Fixed windows: aligned, anchored and of the calendar. See limiter/window.go.
-local function windows()
-  local function add(c, l, now, units)
-    if c.expires == 0 then
-      c.expires = l.anchored and now + l.period or now - now % l.period + l.period
-      if l.midnights then
-        for i = #l.midnights, 1, -1 do
-          if l.midnights[i] > now then c.expires = l.midnights[i] end
-        end
-      end
-    end
-    local used = c.used + units
-    c.used = used < MAX_USED and used or MAX_USED
+-- Fixed windows. See limiter/window.go. An anchored or calendar window says
+-- when one that opens now would end.
+local function fixedWindow(all, count, period, windowEnd)
+  local function charge(now, units, force, expires, used)
+    local room = count - used
+    if units == 0 or room < units and not force then return room, expires, used, 0 end
+    if expires == 0 then expires = windowEnd and windowEnd(now) or now - now % period + period end
+    used = used + units
+    return room, expires, used < 2 ^ 31 and used or 2 ^ 31 - 1, 0
+  end
+  if not all then return charge end
+
+  local function roomAt(_, _, expires) return expires end
+
+  local function addRefused(now, cost, expires, used)
+    return select(2, charge(now, cost, true, expires, used))
   end
 
-  return {
-    add = add,
-    addRefused = add,
+  local function refund(_, units, receipt, expires, used)
+    if expires ~= receipt.expires then return expires, used, 0 end
+    if used <= units then return 0, 0, 0 end
+    return expires, used - units, 0
+  end
 
-    room = function(c, l) return l.count - c.used end,
-
-    roomAt = function(c) return c.expires end,
-
-    refund = function(c, _, _, receipt, units)
-      if c.expires ~= receipt.expires then return end
-      c.used = c.used - units
-      if c.used <= 0 then clear(c) end
-    end,
-  }
+  return charge, roomAt, addRefused, refund
 end
 

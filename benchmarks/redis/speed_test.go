@@ -1,0 +1,80 @@
+package redis
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	ululehttp "github.com/ulule/limiter/v3/drivers/middleware/stdlib"
+
+	"github.com/ratelayer/ratelayer/benchmarks/internal/drive"
+	"github.com/ratelayer/ratelayer/limiter"
+	"github.com/ratelayer/ratelayer/middleware"
+)
+
+func BenchmarkStandalone(b *testing.B) { compare(b, standalone(b), libraries()) }
+
+func BenchmarkCluster(b *testing.B) {
+	unscoped := library{"unscoped", ours(limiter.Check{Limit: limiter.TokenBucket(count, period), Cost: 1}, noScope)}
+	compare(b, cluster(b), append(libraries(), unscoped))
+}
+
+func compare(b *testing.B, d deployment, libraries []library) {
+	for _, callers := range []int{64, 1} {
+		for _, layers := range []int{3, 1} {
+			for _, l := range libraries {
+				b.Run(fmt.Sprintf("callers=%d/layers=%d/%s", callers, layers, l.name), func(b *testing.B) {
+					d.measure(b, callers, l.new(b, d.client(b), layers))
+				})
+			}
+		}
+	}
+}
+
+// BenchmarkFlood sends requests from one address that is over its limit,
+// through each library's HTTP middleware.
+func BenchmarkFlood(b *testing.B) {
+	d := standalone(b)
+	flood := func(b *testing.B, limit func(http.Handler) http.Handler) {
+		handler, r := limit(http.HandlerFunc(drive.OK)), drive.Requests(1, "/", nil)[0]
+		commands := func() float64 { return d.sum(b, "stats", "total_commands_processed") }
+		d.flush()
+		require.Equal(b, http.StatusOK, new(drive.Writer).Serve(handler, r))
+		before := commands()
+		d.time(b, 64, func() request {
+			var w drive.Writer
+			return func(int) bool { return w.Serve(handler, r) == http.StatusTooManyRequests }
+		})
+		b.ReportMetric((commands()-before)/float64(b.N), "redis-commands/op")
+	}
+	b.Run("ratelayer", func(b *testing.B) {
+		mw, err := middleware.New(middleware.Config{
+			Store:  newStore(b, d.client(b)),
+			Layers: []middleware.Layer{{Name: "ip", Limit: limiter.TokenBucket(1, period)}},
+		})
+		require.NoError(b, err)
+		flood(b, mw.Handler)
+	})
+	b.Run("ulule", func(b *testing.B) {
+		flood(b, ululehttp.NewMiddleware(ululeLimiter(b, d.client(b), 1)).Handler)
+	})
+}
+
+// BenchmarkBytesPerKey reports the growth of used_memory over 10,000 keys. One
+// caller makes them, so that the buffers of connections stay out of the figure.
+func BenchmarkBytesPerKey(b *testing.B) {
+	for _, l := range libraries() {
+		b.Run(l.name, func(b *testing.B) {
+			d := standalone(b)
+			newCaller := l.new(b, d.client(b), 1)
+			for b.Loop() {
+				load(b, 1, keyCount, newCaller)
+				full := d.settledMemory(b)
+				d.flush()
+				b.ReportMetric((full-d.settledMemory(b))/keyCount, "B/key")
+			}
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
