@@ -42,17 +42,24 @@ func (a Algorithm) String() string {
 // A Limit says how many units may pass in what time. It is a small, comparable
 // value. The zero Limit is invalid; a count of 0 is valid and lets nothing pass.
 type Limit struct {
+	kind
+	count   int64
+	burst   int64
+	lockout int64
+	zone    *time.Location
+}
+
+// A kind is the part of a Limit that every request asks about. It is apart
+// because its methods then need not copy the whole Limit.
+type kind struct {
 	algorithm Algorithm
 	hasBurst  bool
-	count     int64
-	burst     int64
+	misleased bool // WithLease was called on a limit that has no lease
 	period    int64 // microseconds, like every int64 time in this package
-	lockout   int64
-	zone      *time.Location
 }
 
 func newLimit(a Algorithm, count int, period time.Duration) Limit {
-	return Limit{algorithm: a, count: int64(count), period: period.Microseconds()}
+	return Limit{kind: kind{algorithm: a, period: micros(period)}, count: int64(count)}
 }
 
 // FixedWindow allows count units in each period of the clock: a window of one
@@ -112,7 +119,7 @@ func Monthly(count int, zone *time.Location) Limit {
 // Unlimited lets everything pass and counts nothing. It is for the callers to
 // whom a layer's limit does not apply, and never reaches a store.
 func Unlimited() Limit {
-	return Limit{algorithm: AlgorithmUnlimited}
+	return newLimit(AlgorithmUnlimited, 0, 0)
 }
 
 // WithCount returns the same limit with another count.
@@ -130,7 +137,7 @@ func (l Limit) WithBurst(burst int) Limit {
 // WithLease returns an in-flight limit whose slots outlive a crashed process
 // by at most lease, which is at least a second. The lease is the limit's period.
 func (l Limit) WithLease(lease time.Duration) Limit {
-	l.period = lease.Microseconds()
+	l.period, l.misleased = micros(lease), l.algorithm != AlgorithmInFlight
 	return l
 }
 
@@ -138,12 +145,12 @@ func (l Limit) WithLease(lease time.Duration) Limit {
 // for d, or until the limit itself has room again if that is later. Refusals
 // do not extend a lockout, and charges that may yet be refunded do not start one.
 func (l Limit) WithLockout(d time.Duration) Limit {
-	l.lockout = d.Microseconds()
+	l.lockout = micros(d)
 	return l
 }
 
 // Algorithm returns how the limit counts.
-func (l Limit) Algorithm() Algorithm { return l.algorithm }
+func (k kind) Algorithm() Algorithm { return k.algorithm }
 
 // Count returns the units allowed in a period.
 func (l Limit) Count() int { return int(l.count) }
@@ -152,9 +159,9 @@ func (l Limit) Count() int { return int(l.count) }
 // token bucket that was given a burst.
 func (l Limit) Burst() int { return int(l.capacity()) }
 
-// Period returns the period, in whole microseconds. For a calendar limit it is
+// Period returns the period, rounded up to a microsecond. For a calendar limit it is
 // nominal (24 hours or 30 days), and for an in-flight limit it is the lease.
-func (l Limit) Period() time.Duration { return duration(l.period) }
+func (k kind) Period() time.Duration { return duration(k.period) }
 
 // Lockout returns the time given to [Limit.WithLockout], or 0.
 func (l Limit) Lockout() time.Duration { return duration(l.lockout) }

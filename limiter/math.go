@@ -37,6 +37,11 @@ func minus(used uint32, units int64) uint32 {
 	return uint32(max(int64(used)-units, 0))
 }
 
-func duration(micros int64) time.Duration {
-	return time.Duration(micros) * time.Microsecond
+// micros rounds up, so that a few nanoseconds are not taken for no time at all.
+func micros(d time.Duration) int64 {
+	return d.Microseconds() + int64(min(max(d%time.Microsecond, -1), 1))
+}
+
+func duration(us int64) time.Duration {
+	return time.Duration(us) * time.Microsecond
 }

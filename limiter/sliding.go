@@ -9,7 +9,7 @@ package limiter
 func (c *Counter) slidingWindows(l *Limit, now int64) (previous, current, end int64) {
 	switch {
 	case c.Expires == 0:
-		return 0, 0, l.WindowEnd(now)
+		return 0, 0, l.alignedEnd(now)
 	case now < c.Expires-l.period:
 		return int64(c.Aux), int64(c.Used), c.Expires - l.period
 	}

@@ -48,6 +48,9 @@ func (l *Limit) validateCount() error {
 }
 
 func (l *Limit) validatePeriod() error {
+	if l.misleased {
+		return fmt.Errorf("only an in-flight limit has a lease, and this limit is %q", l.algorithm)
+	}
 	switch l.algorithm {
 	case AlgorithmDaily, AlgorithmMonthly:
 		if l.zone == nil {

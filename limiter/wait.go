@@ -19,11 +19,12 @@ func (l *Limiter) Wait(ctx context.Context, key string) error {
 // returns at once, with an error that wraps [context.DeadlineExceeded].
 //
 // A waiter holds no place in a queue, so giving up costs nothing, and waiters
-// pass in no particular order. Each try is a request like any other: under a
-// limit with a lockout, one that finds no room starts it.
+// pass in no particular order. Waiting sits out a lockout, but starts none.
 func (l *Limiter) WaitN(ctx context.Context, key string, n int) error {
+	patient := *l
+	patient.limit.lockout = 0
 	for ctx.Err() == nil {
-		res, err := l.AllowN(ctx, key, n)
+		res, err := patient.AllowN(ctx, key, n)
 		switch {
 		case err != nil || res.Allowed:
 			return err

@@ -36,7 +36,11 @@ func (l Limit) WindowEnd(now int64) int64 {
 		}
 		return nextMidnight(t, time.Date(year, month, day+1, 0, 0, 0, 0, time.UTC)).UnixMicro()
 	}
-	return now - now%l.period + l.period
+	return l.alignedEnd(now)
+}
+
+func (k kind) alignedEnd(now int64) int64 {
+	return now - now%k.period + k.period
 }
 
 // nextMidnight returns the first instant after t at which the clocks of t's

@@ -22,9 +22,10 @@ import (
 // request keeps the one that it started with.
 type plan struct {
 	Config
-	layers    []layer
-	clientIP  *clientip.Resolver
-	exemptIPs iprange.Set
+	layers     []layer
+	layerNamed map[string]*layer
+	clientIP   *clientip.Resolver
+	exemptIPs  iprange.Set
 
 	// In the sets and tables, an id is the index of a layer. The one after the
 	// last layer's stands for Exempt.Routes.
@@ -40,6 +41,7 @@ func compile(cfg Config) (*plan, error) {
 	p := &plan{
 		Config:      cfg,
 		layers:      make([]layer, len(cfg.Layers)),
+		layerNamed:  map[string]*layer{},
 		unrouted:    route.NewSet(len(cfg.Layers) + 1),
 		failureLogs: rate.Sometimes{Interval: time.Minute},
 	}
@@ -101,9 +103,10 @@ func (p *plan) compileLayer(i int) error {
 
 	var faults fault.List
 	faults.Add("Name", layername.Validate(l.Name))
-	if first := slices.IndexFunc(p.Layers, func(o Layer) bool { return o.Name == l.Name }); first < i && l.Name != "" {
-		faults.Addf("Name", "Layers[%d] has this name too", first)
+	if p.layerNamed[l.Name] != nil && l.Name != "" {
+		faults.Addf("Name", "an earlier layer has this name too")
 	}
+	p.layerNamed[l.Name] = l
 	faults.Add("Limit", l.Limit.Validate())
 	faults.Add("", addPatterns(&p.routes, "Routes", l.Routes, i))
 	faults.Add("", addPatterns(&p.except, "Except", l.Except, i))

@@ -2,6 +2,7 @@ package middleware
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/ratelayer/ratelayer/headers"
@@ -44,9 +45,12 @@ func (l *LayerResult) Refused() bool { return !l.Allowed && !l.Shadow }
 // record fills in the exchange's own Decision, which lives until its release.
 func (x *exchange) record(verdict headers.Verdict) *Decision {
 	d := &x.decision
-	*d = Decision{RetryAfter: verdict.RetryAfter, Layers: d.Layers[:0], Err: x.err}
+	d.Status, d.Tightest, d.RetryAfter, d.Err = 0, "", verdict.RetryAfter, x.err
+	d.Layers = slices.Grow(d.Layers[:0], len(x.layers))[:len(x.layers)]
 	for i, l := range x.layers {
-		d.Layers = append(d.Layers, LayerResult{Name: l.Name, Shadow: l.Shadow, NoKey: l.lacksKey(&x.checks[i]), Result: x.results[i]})
+		part := &d.Layers[i]
+		part.Name, part.Shadow, part.NoKey = l.Name, l.Shadow, l.lacksKey(&x.checks[i])
+		part.Result = x.results[i]
 	}
 	if verdict.Tightest >= 0 {
 		d.Tightest = x.layers[verdict.Tightest].Name

@@ -36,7 +36,9 @@ func newExchange(p *plan) *exchange {
 }
 
 func (x *exchange) release() {
-	clear(x.checks) // the keys
+	for i := range x.checks {
+		x.checks[i].Key, x.checks[i].Scope = "", ""
+	}
 	x.layers, x.checks = x.layers[:0], x.checks[:0]
 	x.addr, x.err, x.holds, x.provisional = netip.Addr{}, nil, false, false
 	x.plan.exchanges.Put(x)
@@ -94,8 +96,9 @@ func (x *exchange) clientAddr(r *http.Request) netip.Addr {
 func (x *exchange) add(l *layer, r *http.Request) {
 	n := len(x.checks)
 	x.checks = slices.Grow(x.checks, 1)[:n+1]
-	c := &x.checks[n] // zero, since release cleared it
-	c.Layer, c.Limit, c.Cost, c.Mode, c.OnFailure = l.Name, l.Limit, 1, l.mode, l.OnFailure
+	c := &x.checks[n] // an earlier request's, with Key and Scope cleared
+	c.Limit = l.Limit
+	c.Layer, c.IP, c.Cost, c.Mode, c.OnFailure = l.Name, netip.Addr{}, 1, l.mode, l.OnFailure
 	if l.Key != nil {
 		c.Key = l.Key(r)
 	}
@@ -108,7 +111,7 @@ func (x *exchange) add(l *layer, r *http.Request) {
 	}
 	switch c.Limit.Algorithm() {
 	case limiter.AlgorithmUnlimited:
-		*c, x.checks = limiter.Check{}, x.checks[:n]
+		c.Key, x.checks = "", x.checks[:n]
 		return
 	case limiter.AlgorithmInFlight:
 		x.holds = true

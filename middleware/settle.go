@@ -22,19 +22,20 @@ func Settle(ctx context.Context, layer string, cost int) error {
 	}
 	var err error
 	visitHolds(ctx, func(h *hold, x *exchange) (done bool) {
-		for i, l := range x.layers {
-			switch {
-			case l.Name != layer:
-				continue
-			case !l.Settles:
-				err = fmt.Errorf("middleware: layer %q does not have Settles set", layer)
-			case !isSlot(&x.checks[i]):
-				x.stage(i, cost, 0)
-				err = x.settle(h.Context)
-			}
-			return true
+		l := x.plan.layerNamed[layer]
+		switch i := slices.Index(x.layers, l); {
+		case l == nil:
+			err = fmt.Errorf("middleware: there is no layer %q to settle", layer)
+			return false // unless a middleware further out has it
+		case !l.Settles:
+			err = fmt.Errorf("middleware: layer %q does not have Settles set", layer)
+		case i < 0 || isSlot(&x.checks[i]):
+			err = nil
+		default:
+			x.stage(i, cost, 0)
+			err = x.settle(h.Context)
 		}
-		return false
+		return true
 	})
 	return err
 }

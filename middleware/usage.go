@@ -75,12 +75,7 @@ func (p *plan) checkFor(name string, caller Caller) (limiter.Check, error) {
 	fail := func(cause string) (limiter.Check, error) {
 		return limiter.Check{}, fmt.Errorf("middleware: layer %q: %s", name, cause)
 	}
-	var l *layer
-	for i := range p.layers {
-		if p.layers[i].Name == name {
-			l = &p.layers[i]
-		}
-	}
+	l := p.layerNamed[name]
 	switch {
 	case l == nil:
 		return fail("there is no such layer")

@@ -32,7 +32,7 @@ func (h *hasher) withoutKey(c *limiter.Check) uint64 {
 		sum ^= maphash.Comparable(h.scope, c.Scope)
 	}
 	if c.IP.IsValid() {
-		sum ^= maphash.Comparable(h.ip, c.IP.As16())
+		sum ^= maphash.Comparable(h.ip, c.IP)
 	}
 	return sum
 }

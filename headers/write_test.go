@@ -1,0 +1,147 @@
+package headers_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ratelayer/ratelayer/headers"
+	"github.com/ratelayer/ratelayer/limiter"
+)
+
+// An outcome is one layer of a decision that was made at Unix time 1,800,000,000.
+type outcome struct {
+	check  limiter.Check
+	result limiter.Result
+}
+
+func passed(name string, count, remaining int, wait, whole time.Duration) outcome {
+	return outcome{
+		limiter.Check{Layer: name, Limit: limiter.SlidingWindow(count, time.Minute)},
+		limiter.Result{Allowed: true, Limit: count, Remaining: remaining, RetryAfter: wait, ResetAfter: whole, Receipt: limiter.Receipt{At: 1_800_000_000e6}},
+	}
+}
+
+func refusedFor(name string, count int, wait time.Duration) outcome {
+	o := passed(name, count, 0, wait, 2*time.Minute)
+	o.result.Allowed, o.result.Never = false, wait == 0
+	return o
+}
+
+func (o outcome) with(change func(*limiter.Check, *limiter.Result)) outcome {
+	change(&o.check, &o.result)
+	return o
+}
+
+func writeTo(h http.Header, cfg headers.Config, outcomes ...outcome) string {
+	var checks []limiter.Check
+	var results []limiter.Result
+	for _, o := range outcomes {
+		checks, results = append(checks, o.check), append(results, o.result)
+	}
+	cfg.Write(h, checks, results)
+	var text strings.Builder
+	_ = h.WriteSubset(&text, map[string]bool{"Cache-Control": true})
+	return strings.ReplaceAll(strings.TrimSpace(text.String()), "\r\n", " | ")
+}
+
+func TestWrite(t *testing.T) {
+	const s = time.Second
+	var (
+		inSeconds = headers.Config{Reset: headers.ResetSeconds}
+		draft6    = headers.Config{Dialect: headers.Draft6}
+		draft8    = headers.Config{Dialect: headers.Draft8}
+		none      = headers.Config{Dialect: headers.None}
+		roomy     = passed("roomy", 100, 50, 0, 30*s)
+		slots     = func(c *limiter.Check, _ *limiter.Result) { c.Limit = limiter.InFlight(2) }
+	)
+	for _, tc := range []struct {
+		name     string
+		cfg      headers.Config
+		outcomes []outcome
+		want     string
+	}{
+		{"Reset is when the quota is whole, rounded up", headers.Config{}, []outcome{passed("a", 10, 9, 0, 400*time.Millisecond)},
+			"X-Ratelimit-Limit: 10 | X-Ratelimit-Remaining: 9 | X-Ratelimit-Reset: 1800000001"},
+		{"at 0 remaining, Reset is when the next passes", inSeconds, []outcome{passed("a", 10, 0, 6*s, 60*s)},
+			"X-Ratelimit-Limit: 10 | X-Ratelimit-Remaining: 0 | X-Ratelimit-Reset: 6"},
+		{"no Reset until a refusal", headers.Config{Reset: headers.ResetUnixOnRefusal}, []outcome{roomy},
+			"X-Ratelimit-Limit: 100 | X-Ratelimit-Remaining: 50"},
+		{"a wait of 0.2 s", none, []outcome{refusedFor("a", 5, 200*time.Millisecond)}, "Retry-After: 1"},
+		{"a wait of 1.9 s", none, []outcome{refusedFor("a", 5, 1900*time.Millisecond)}, "Retry-After: 2"},
+		{"a floor raises only Retry-After", headers.Config{Reset: headers.ResetSeconds, MinRetryAfter: time.Minute}, []outcome{refusedFor("a", 5, 3*s)},
+			"Retry-After: 60 | X-Ratelimit-Limit: 5 | X-Ratelimit-Remaining: 0 | X-Ratelimit-Reset: 3"},
+		{"the lowest Remaining, then the longest wait", inSeconds, []outcome{roomy, passed("a", 5, 0, 5*s, 90*s), passed("b", 7, 0, 9*s, 9*s)},
+			"X-Ratelimit-Limit: 7 | X-Ratelimit-Remaining: 0 | X-Ratelimit-Reset: 9"},
+		{"the refuser with the longest wait", inSeconds, []outcome{refusedFor("a", 5, 5*s), refusedFor("b", 7, 40*s), roomy},
+			"Retry-After: 40 | X-Ratelimit-Limit: 7 | X-Ratelimit-Remaining: 0 | X-Ratelimit-Reset: 40"},
+		{"the wait covers a layer that did not refuse", inSeconds, []outcome{passed("a", 5, 0, 12*s, 60*s), refusedFor("b", 7, s)},
+			"Retry-After: 12 | X-Ratelimit-Limit: 7 | X-Ratelimit-Remaining: 0 | X-Ratelimit-Reset: 12"},
+		{"never has no wait", headers.Config{MinRetryAfter: time.Minute}, []outcome{refusedFor("a", 5, 40*s), refusedFor("b", 0, 0)},
+			"X-Ratelimit-Limit: 0 | X-Ratelimit-Remaining: 0"},
+		{"shadow, in-flight and uncounted layers show nothing", draft8, []outcome{
+			refusedFor("shadow", 1, s).with(func(c *limiter.Check, _ *limiter.Result) { c.Mode = limiter.Shadow }),
+			passed("slots", 2, 0, s, s).with(slots),
+			passed("open", 1, 0, 0, 0).with(func(c *limiter.Check, r *limiter.Result) { c.OnFailure, r.Degraded = limiter.FailOpen, true }),
+		}, ""},
+		{"draft 6", draft6, []outcome{roomy},
+			"Ratelimit-Limit: 100 | Ratelimit-Policy: 100;w=60 | Ratelimit-Remaining: 50 | Ratelimit-Reset: 30"},
+		{"draft 8", draft8, []outcome{passed("día", 1000, 900, 0, s), roomy},
+			`Ratelimit: "roomy";r=50;t=30 | Ratelimit-Policy: "d%C3%ADa";q=1000;w=60, "roomy";q=100;w=60`},
+		{"draft 8 on a full in-flight limit", draft8, []outcome{refusedFor("slots", 2, s).with(slots)},
+			`Ratelimit: "slots";r=0;t=1 | Ratelimit-Policy: "slots";q=2;qu="concurrent-requests" | Retry-After: 1`},
+		{"a name stays text", draft8, []outcome{refusedFor("a\"\r\n;r=9,\\", 0, 0)},
+			`Ratelimit: "a%22%0D%0A%3Br=9%2C%5C";r=0 | Ratelimit-Policy: "a%22%0D%0A%3Br=9%2C%5C";q=0;w=60`},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			require.NoError(t, tc.cfg.Validate())
+			assert.Equal(t, tc.want, writeTo(http.Header{}, tc.cfg, tc.outcomes...))
+		})
+	}
+}
+
+func TestStackedWritersLeaveOneSet(t *testing.T) {
+	configs := []headers.Config{{}, {Reset: headers.ResetSeconds}, {Dialect: headers.Draft6}, {Dialect: headers.Draft8}}
+	roomy, tight := passed("roomy", 100, 50, 0, time.Minute), passed("tight", 10, 3, 0, time.Second)
+	soon, late := passed("soon", 5, 0, time.Second, time.Hour), passed("late", 7, 0, time.Minute, time.Minute)
+	refusal := refusedFor("refuser", 20, time.Second).with(func(_ *limiter.Check, r *limiter.Result) { r.Remaining = 9 })
+	for _, outer := range configs {
+		for _, inner := range configs {
+			stack := func(first, second outcome) string {
+				h := http.Header{}
+				writeTo(h, outer, first)
+				return writeTo(h, inner, second)
+			}
+			assert.Equal(t, writeTo(http.Header{}, inner, tight), stack(roomy, tight))
+			assert.Equal(t, writeTo(http.Header{}, outer, tight), stack(tight, roomy))
+			assert.Equal(t, writeTo(http.Header{}, inner, late), stack(soon, late))
+			assert.Equal(t, writeTo(http.Header{}, outer, late), stack(late, soon))
+			assert.Equal(t, writeTo(http.Header{}, inner, refusal), stack(tight, refusal))
+		}
+		h := http.Header{}
+		assert.Equal(t, writeTo(h, outer, roomy), writeTo(h, headers.Config{Dialect: headers.None}, tight))
+		assert.Equal(t, "Retry-After: 1", writeTo(h, headers.Config{Dialect: headers.None}, refusal))
+	}
+}
+
+func TestResponsesShareNoValue(t *testing.T) {
+	var all []http.Header
+	for i := range 1000 {
+		h := http.Header{}
+		writeTo(h, headers.Config{}, passed("a", 5000, i, 0, time.Second))
+		all = append(all, h)
+	}
+	for i := 0; i < len(all); i += 2 {
+		for name := range all[i] {
+			all[i].Add(name, "added")
+			all[i][name][0] = "changed"
+		}
+	}
+	for i := 1; i < len(all); i += 2 {
+		require.Equal(t, writeTo(http.Header{}, headers.Config{}, passed("a", 5000, i, 0, time.Second)), writeTo(all[i], headers.Config{}))
+	}
+}

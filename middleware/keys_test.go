@@ -1,0 +1,111 @@
+package middleware_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ratelayer/ratelayer/middleware"
+)
+
+func TestHeaderKeys(t *testing.T) {
+	assert.Equal(t, "one", middleware.Header("x-api-KEY")(request("GET /", "X-Api-Key: one", "X-Api-Key: two")))
+	assert.Equal(t, "shop.example.com", middleware.Header("host")(request("GET http://Shop.Example.com.:8443/")))
+	for value, want := range map[string]string{
+		"Bearer abc": "abc", "bEARER   abc ": "abc", "Bearer\tabc": "abc", "Bearerabc": "", "Bearer": "", "Bearer ": "", "Basic abcdef": "",
+	} {
+		assert.Equal(t, want, middleware.BearerToken(request("GET /", "Authorization: "+value)), value)
+	}
+}
+
+func TestContextValue(t *testing.T) {
+	type key struct{}
+	type id string
+	for _, tc := range []struct {
+		value any
+		want  string
+	}{
+		{"ann", "ann"}, {id("ann"), "ann"}, {int64(-7), "-7"}, {uint32(7), "7"}, {netip.MustParseAddr("::1"), "::1"},
+		{nil, ""}, {(*url.URL)(nil), ""}, {&struct{ Name string }{"ann"}, ""},
+	} {
+		r := request("GET /").WithContext(context.WithValue(t.Context(), key{}, tc.value))
+		assert.Equal(t, tc.want, middleware.ContextValue(key{})(r), "%#v", tc.value)
+	}
+}
+
+func TestJoinIsUnambiguous(t *testing.T) {
+	join := func(a, b string) string {
+		return middleware.Join(tenant, user)(request("GET /", "X-Tenant: "+a, "X-User: "+b))
+	}
+	assert.Equal(t, "5:north3:erp", join("north", "erp"))
+	assert.Empty(t, join("north", ""))
+
+	long, seen := strings.Repeat("k", 5000), map[string]bool{}
+	for _, parts := range [][2]string{{"x:y", "z"}, {"x", "y:z"}, {"x1:y", "z"}, {"x", "y1:z"}, {"1", "1:1"}, {long + "a", "z"}, {long + "b", "z"}} {
+		key := join(parts[0], parts[1])
+		assert.False(t, seen[key], key)
+		seen[key] = true
+	}
+}
+
+func TestBodyKeys(t *testing.T) {
+	var read string
+	s := newService(t, middleware.Config{Layers: layers{
+		{Name: "json", Limit: perMinute(9), Key: middleware.JSONField("email"), Routes: []string{"/json"}},
+		{Name: "form", Limit: perMinute(9), Key: middleware.FormField("email"), Routes: []string{"/form"}},
+	}}, func(_ http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		assert.NoError(t, err)
+		read = string(body)
+	})
+	for _, step := range []struct{ path, body, remaining string }{
+		{"/json", `{"email":"User@Example.com"}`, "8"},
+		{"/json", `{"email":" user@example.com "}`, "7"},
+		{"/json", `{"email":"uſer@example.com"}`, "6"},
+		{"/json", `{"email":"user@example.com","pad":"` + strings.Repeat("x", 10<<20) + `"}`, "8"}, // by address from here
+		{"/json", `{"email":`, "7"},
+		{"/json", `{"email":["user@example.com"]}`, "6"},
+		{"/form", `email=User%40Example.com`, "8"},
+		{"/form", `email=+user@example.com`, "7"},
+	} {
+		r := httptest.NewRequest(http.MethodPost, step.path, strings.NewReader(step.body))
+		if step.path == "/form" {
+			r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		}
+		assert.Equal(t, step.remaining, remainingOf(s.serve(r)), "%.40s", step.body)
+		assert.Zero(t, strings.Compare(step.body, read), "the handler read other bytes")
+	}
+}
+
+func FuzzQuery(f *testing.F) {
+	for _, seed := range []string{"key=a", "x=1&%6bey=a+b&key=c", "key=%zz&key=b", "key=a;b&key=c", "key&key=b", "keys=1"} {
+		f.Add(seed)
+	}
+	key := middleware.Query("key")
+	f.Fuzz(func(t *testing.T, query string) {
+		r := &http.Request{URL: &url.URL{RawQuery: query}}
+		require.Equal(t, r.URL.Query().Get("key"), key(r))
+	})
+}
+
+func FuzzCookie(f *testing.F) {
+	for _, seed := range []string{"id=a", ` x=1; id="a b" ;id=c`, `id=a\; id=b`, "id; id=b", "id =a", "ids=1", "id=é; id= b"} {
+		f.Add(seed, "id=second")
+	}
+	key := middleware.Cookie("id")
+	f.Fuzz(func(t *testing.T, first, second string) {
+		r, want := &http.Request{Header: http.Header{"Cookie": {first, second}}}, ""
+		if cookie, err := r.Cookie("id"); err == nil {
+			want = cookie.Value
+		}
+		require.Equal(t, want, key(r))
+	})
+}
