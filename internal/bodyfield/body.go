@@ -23,6 +23,9 @@ import (
 // more is read.
 const MaxBytes = 64 << 10
 
+// maxContentType is the longest Content-Type under which a body has fields.
+const maxContentType = 1024
+
 // maxReserved is the most memory that a Content-Length gets before the bytes arrive.
 const maxReserved = 4 << 10
 

@@ -21,7 +21,7 @@ const urlencoded = "application/x-www-form-urlencoded"
 // not a file, and the query has none.
 func Form(r *http.Request, name string) string {
 	contentTypes := r.Header["Content-Type"]
-	if len(contentTypes) != 1 || inQuery(r, name) || isEncoded(r.Header) {
+	if len(contentTypes) != 1 || len(contentTypes[0]) > maxContentType || inQuery(r, name) || isEncoded(r.Header) {
 		return ""
 	}
 	if len(r.PostForm) > 0 {

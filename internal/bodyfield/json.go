@@ -30,6 +30,9 @@ func hasOtherMeaning(h http.Header, body []byte, name string) bool {
 		if contentType == "application/json" {
 			continue
 		}
+		if len(contentType) > maxContentType {
+			return true // too long to look into
+		}
 		contentType = strings.ToLower(contentType)
 		if strings.Contains(contentType, urlencoded) && scanPairs(string(body), name).count > 0 ||
 			strings.Contains(contentType, "xml") && bytes.IndexByte(body, '<') >= 0 {

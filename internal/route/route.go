@@ -16,10 +16,11 @@ import (
 // A Table maps patterns to ids. The zero value is empty. Once the last Add has
 // returned, it is safe for concurrent use.
 type Table struct {
-	anyHost *node
-	byHost  map[string]*node
-	depth   int // the most segments in a pattern
-	words   int // the length of a Set that holds every id
+	anyHost     *node
+	byHost      map[string]*node
+	longestHost int
+	depth       int // the most segments in a pattern
+	words       int // the length of a Set that holds every id
 }
 
 // Add makes pattern yield id, which is below [MaxIDs]. A pattern may have many
@@ -39,6 +40,7 @@ func (t *Table) Add(pattern string, id int) error {
 	root := t.anyHost
 	if p.host != "" {
 		root = childOf(&t.byHost, p.host)
+		t.longestHost = max(t.longestHost, len(p.host))
 	}
 	root.insert(p, id)
 	t.depth = max(t.depth, len(p.segments))
@@ -118,7 +120,11 @@ func (t *Table) hostRoot(r *http.Request) (root *node, agreed bool) {
 		return nil, false
 	}
 	written, port, hasPort := strings.Cut(r.Host, ":")
-	host := strings.ToLower(strings.Trim(written, "[]."))
+	host := strings.Trim(written, "[].")
+	if len(host) > t.longestHost {
+		return nil, false
+	}
+	host = strings.ToLower(host)
 	// ServeMux keeps a malformed port, and any port of a CONNECT, in the host.
 	keepsPort := hasPort && (r.Method == http.MethodConnect || strings.ContainsAny(port, ":[]"))
 	return t.byHost[host], host == written && !keepsPort
