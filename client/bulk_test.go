@@ -79,7 +79,9 @@ func TestBulkJobAgainstLimitsFinerThanReset(t *testing.T) {
 				report := job.Run(t)
 				assert.Zero(t, report.Lost)
 				assert.Empty(t, report.Refusals)
-				assert.Less(t, report.Over(job.Ideal(t)), tc.mostOver)
+				over := report.Over(job.Ideal(t))
+				assert.Less(t, over, tc.mostOver)
+				t.Logf("%.1f%% longer than the limit allows", over)
 			}
 		})
 	}
@@ -113,13 +115,7 @@ func TestBulkJobOverHeavyAndLightRoutes(t *testing.T) {
 					}
 					return bulktest.Request(http.MethodGet, "/")
 				}
-				for job := range job.Seeds() {
-					report := job.Run(t)
-					assert.Zero(t, report.Lost)
-					assert.Empty(t, report.Refusals)
-					// Light requests behind the job's last heavy one may wait for its Reset.
-					assert.Less(t, report.Took, job.Ideal(t)*11/10+time.Minute)
-				}
+				job.AssertCleanButForOneWait(t)
 			})
 		}
 	}

@@ -24,7 +24,7 @@ func Credential(r *http.Request) string {
 	for pair := range strings.SplitSeq(r.URL.RawQuery, "&") {
 		name, value, _ := strings.Cut(pair, "=")
 		for _, known := range [...]string{"apikey", "api_key", "api-key", "access_token"} {
-			if strings.EqualFold(name, known) {
+			if len(name) == len(known) && strings.EqualFold(name, known) {
 				add(value)
 			}
 		}

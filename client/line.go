@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/ratelayer/ratelayer/headers"
 )
 
 // A line is where a group's requests wait for their pacer. Only the first in
@@ -38,7 +40,8 @@ type waiter struct {
 func (l *line) enter(ctx context.Context, c claim, now time.Time, pace *rate.Limiter) (ticket, Reason, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.waiters) == 0 && !c.alone && !l.pacer.opening().best.After(now) && (pace == nil || pace.AllowN(now, 1)) {
+	open := l.pacer.atEase() || !l.pacer.opening().best.After(now)
+	if open && len(l.waiters) == 0 && !c.alone && (pace == nil || pace.AllowN(now, 1)) {
 		return l.pacer.send(now), "", nil
 	}
 
@@ -150,6 +153,14 @@ func (l *line) wakeFirst() {
 	case l.waiters[0].wake <- struct{}{}:
 	default:
 	}
+}
+
+// finishAtEase hands in the ticket of a success, if its counts are enough.
+func (l *line) finishAtEase(t ticket, counts headers.Quota) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.wakeFirst()
+	return l.pacer.finishAtEase(t, &counts)
 }
 
 // finish hands in a ticket, and returns the time before which the server has

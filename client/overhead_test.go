@@ -2,6 +2,7 @@ package client_test
 
 import (
 	"maps"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -57,7 +58,7 @@ func BenchmarkTransportAlone(b *testing.B) {
 	}
 }
 
-// BenchmarkLoopback takes turns with and without the transport on one
+// BenchmarkLoopback takes random turns with and without the transport on one
 // connection, so that noise falls on both alike, and compares the medians.
 func BenchmarkLoopback(b *testing.B) {
 	fields := ampleQuota(strconv.FormatInt(time.Now().Unix()+60, 10))
@@ -68,15 +69,18 @@ func BenchmarkLoopback(b *testing.B) {
 	r := authorizedGet(b, server.URL)
 
 	const turn = 20
+	transports, order := [2]http.RoundTripper{base, paced}, rand.New(rand.NewPCG(1, 2))
 	var took [2][]time.Duration
 	for b.Loop() {
-		for i, transport := range [...]http.RoundTripper{base, paced} {
-			start := time.Now()
-			for range turn {
-				mustPass(b, transport, r)
-			}
-			took[i] = append(took[i], time.Since(start)/turn)
+		i := order.IntN(2)
+		start := time.Now()
+		for range turn {
+			mustPass(b, transports[i], r)
 		}
+		took[i] = append(took[i], time.Since(start)/turn)
+	}
+	if min(len(took[0]), len(took[1])) == 0 {
+		b.Skip("too few turns to compare")
 	}
 	median := func(all []time.Duration) float64 {
 		slices.Sort(all)

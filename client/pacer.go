@@ -15,6 +15,8 @@ const (
 	// mention it.
 	memory    = time.Minute
 	maxQuotas = 8
+	// plenty is so many units beyond those in flight that no time needs working out.
+	plenty = 2 * few
 )
 
 // A pacer decides when a group's next request may go. It takes the time as an
@@ -55,6 +57,35 @@ type opening struct {
 	earliest time.Time // the server has said that nothing passes before
 	safe     time.Time // allows for the requests in flight too, whose answers can bring it forward
 	best     time.Time // adds the courtesies, which a request in a hurry may skip
+}
+
+// atEase reports that nothing is near to holding a request back, which spares
+// the usual request the work of opening.
+func (p *pacer) atEase() bool {
+	for i := range p.quotas {
+		if p.quotas[i].lowest().remaining-p.inFlight < plenty {
+			return false
+		}
+	}
+	// The ramp only grows once the hold is over.
+	return p.answers > 0 && (p.ramp == 0 || p.ramp > max(p.inFlight, 1))
+}
+
+// finishAtEase is finish for a success that leaves the pacer at ease, judging by
+// its counts alone. For any other, it does nothing and returns false.
+func (p *pacer) finishAtEase(t ticket, counts *headers.Quota) bool {
+	if !p.atEase() {
+		return false
+	}
+	if counts.HasRemaining || len(p.quotas) > 0 {
+		if len(p.quotas) != 1 || p.quotas[0].limit != counts.Limit || counts.Remaining-p.inFlight < plenty {
+			return false
+		}
+		p.quotas[0].lowerTo(counts.Remaining, p.answers+1)
+	}
+	p.inFlight--
+	p.answered(t)
+	return true
 }
 
 func (p *pacer) opening() opening {
@@ -98,15 +129,12 @@ func (p *pacer) send(now time.Time) ticket {
 func (p *pacer) finish(t ticket, o *outcome, maxWait time.Duration) {
 	p.inFlight--
 	if o.answered {
-		p.answers++
+		p.answered(t)
 	}
-	switch {
-	case o.refused:
+	if o.refused {
 		p.heldUntil = later(p.heldUntil, o.received.Add(o.hold))
 		p.refusedAt = p.answers
 		p.singleFile()
-	case p.ramp > 0 && p.ramp < math.MaxInt && o.answered && t.answersBefore >= p.refusedAt:
-		p.ramp++
 	}
 
 	p.quotas = slices.DeleteFunc(p.quotas, func(q quota) bool {
@@ -125,6 +153,13 @@ func (p *pacer) finish(t ticket, o *outcome, maxWait time.Duration) {
 	if o.quota.HasRemaining {
 		r := reading{remaining: o.quota.Remaining, reset: p.reset(t, o, maxWait), received: o.received, answer: p.answers}
 		p.quota(o.quota.Limit).record(r, t.answersBefore)
+	}
+}
+
+func (p *pacer) answered(t ticket) {
+	p.answers++
+	if p.ramp > 0 && p.ramp < math.MaxInt && t.answersBefore >= p.refusedAt {
+		p.ramp++
 	}
 }
 

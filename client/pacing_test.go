@@ -100,6 +100,24 @@ func TestSlowsDownAsRemainingRunsOut(t *testing.T) {
 	})
 }
 
+func TestVeryLateResponseDoesNotRaiseRemaining(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := play(exact(), quota(100, 99, 60), quota(100, 98, 60).taking(time.Second), quota(100, 18, 60), reply{after: time.Minute})
+		s.get(t, 1)
+		s.launch(t, 1)
+		synctest.Wait()
+		s.get(t, 1)
+		s.launch(t, 5) // in flight when the 98 arrives
+		time.Sleep(2 * time.Second)
+		s.launch(t, 30)
+		time.Sleep(30 * time.Second)
+		s.mu.Lock()
+		assert.Len(t, s.arrivals, 3+18)
+		s.mu.Unlock()
+		time.Sleep(time.Hour)
+	})
+}
+
 func TestCourtesyNeverCostsARequestItsDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := play(exact(), quota(30, 1, 60))

@@ -94,6 +94,14 @@ func (q *quota) learn(old, r *reading, answersBefore uint64) {
 	}
 }
 
+// lowerTo takes in a Remaining without the rest of its reading. The lowest
+// reading then stands for that response and all before it.
+func (q *quota) lowerTo(remaining int, answer uint64) {
+	q.readings = q.readings[:1]
+	r := q.lowest()
+	r.remaining, r.answer = min(r.remaining, remaining), answer
+}
+
 // maybeSpent counts a request that may have spent a unit without saying so. It
 // never takes the last one: only the server can say that none remain.
 func (q *quota) maybeSpent(ifAbove int) {

@@ -111,14 +111,17 @@ func statusOf(transport http.RoundTripper, r *http.Request) (int, error) {
 	return resp.StatusCode, resp.Body.Close()
 }
 
-// get sends n requests at once, and returns when all have ended.
-func (s *script) get(t *testing.T, n int) {
+// launch sends n requests at once, and returns a function that waits for them.
+func (s *script) launch(t *testing.T, n int) (wait func()) {
 	var wg sync.WaitGroup
 	for range n {
-		wg.Go(func() { _, _ = s.send(newRequest(t, http.MethodGet, "http://api.test/", nil)) })
+		r := plainGet(t)
+		wg.Go(func() { _, _ = s.send(r) })
 	}
-	wg.Wait()
+	return wg.Wait
 }
+
+func (s *script) get(t *testing.T, n int) { s.launch(t, n)() }
 
 func newRequest(t *testing.T, method, url string, body io.Reader) *http.Request {
 	r, err := http.NewRequestWithContext(t.Context(), method, url, body)

@@ -109,26 +109,46 @@ func (c *call) try(r *http.Request, now time.Time) (*http.Response, error) {
 		c.report(r, reason, time.Since(now))
 		return nil, unsent(r, err)
 	}
-	o := outcome{received: ticket.sent, failed: true}
-	defer func() { c.lineOpens = c.line.finish(ticket, &o, c.config.MaxWait) }() // after a panic too
-	c.report(r, reason, ticket.sent.Sub(now))
+	finished := false
+	defer func() {
+		if !finished { // a panic
+			c.finish(ticket, nil)
+		}
+	}()
+	if reason != "" {
+		c.report(r, reason, ticket.sent.Sub(now))
+	}
 
 	resp, err := c.base().RoundTrip(r)
-	o.received, c.status = time.Now(), 0
-	if err == nil && resp != nil {
+	finished = true
+	switch {
+	case err != nil || resp == nil:
+		c.finish(ticket, nil)
+	case resp.StatusCode >= http.StatusBadRequest || !c.line.finishAtEase(ticket, headers.ParseCounts(resp.Header)):
+		c.finish(ticket, resp)
+	}
+	return resp, err
+}
+
+// finish tells the line what became of an attempt, and works out when the next
+// could follow. A nil response stands for a failure.
+func (c *call) finish(t ticket, resp *http.Response) {
+	o := outcome{received: time.Now(), answered: resp != nil}
+	c.status = 0
+	if o.answered {
 		c.status = resp.StatusCode
-		o.answered, o.failed = true, c.status >= http.StatusInternalServerError
-		o.refused = c.status == http.StatusTooManyRequests
 		if !fromCache(resp) {
 			o.quota = headers.Parse(resp.Header, o.received)
 		}
 	}
+	o.failed = !o.answered || c.status >= http.StatusInternalServerError
+	o.refused = c.status == http.StatusTooManyRequests
 	if o.failed || o.refused {
 		if wait, ok := c.config.retryWait(c.attempt, c.status, &o.quota); ok {
 			o.hold, c.retryAt = wait, o.received.Add(wait)
 		}
 	}
-	return resp, err
+	c.lineOpens = c.line.finish(t, &o, c.config.MaxWait)
 }
 
 // fromCache reports whether the response's quota is that of an earlier moment,

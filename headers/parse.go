@@ -37,28 +37,44 @@ type Quota struct {
 // as net/http leaves them.
 func Parse(h http.Header, now time.Time) Quota {
 	p := parser{header: h, now: now}
-	p.separateFields(xLimit, xRemaining, xReset)
-	p.separateFields("X-Rate-Limit-Limit", "X-Rate-Limit-Remaining", "X-Rate-Limit-Reset")
-	p.separateFields(draft6Limit, draft6Remaining, draft6Reset)
-	p.structuredField()
-
+	p.dialects()
 	q := p.tightest
 	q.RetryAfter, q.HasRetryAfter = p.retryAfter(strings.TrimSpace(first(h, retryAfter)))
 	return q
 }
 
+// ParseCounts is [Parse] for a caller who needs no times, which are most of the
+// work. It fills in only Limit and Remaining, and only if there is a Remaining.
+func ParseCounts(h http.Header) Quota {
+	p := parser{header: h, countsOnly: true}
+	p.dialects()
+	return p.tightest
+}
+
 type parser struct {
-	header   http.Header
-	now      time.Time
-	tightest Quota
+	header     http.Header
+	now        time.Time
+	countsOnly bool
+	tightest   Quota
+}
+
+func (p *parser) dialects() {
+	p.separateFields(xLimit, xRemaining, xReset)
+	p.separateFields("X-Rate-Limit-Limit", "X-Rate-Limit-Remaining", "X-Rate-Limit-Reset")
+	p.separateFields(draft6Limit, draft6Remaining, draft6Reset)
+	if lines := p.header[ietfQuota]; len(lines) > 0 {
+		p.structuredField(lines)
+	}
 }
 
 // separateFields reads a dialect that has a field for each figure.
 func (p *parser) separateFields(limit, remaining, reset string) {
-	// Early drafts list the policies after the limit: "100, 100;w=60".
-	limitText, _ := cutUnquoted(first(p.header, limit), ',')
-	limitText, _ = cutUnquoted(limitText, ';')
-	p.consider(limitText, first(p.header, remaining), first(p.header, reset))
+	switch left := first(p.header, remaining); {
+	case !p.countsOnly:
+		p.consider(first(p.header, limit), left, first(p.header, reset))
+	case left != "":
+		p.consider(first(p.header, limit), left, "")
+	}
 }
 
 // consider keeps the quota that the texts describe, if it is the tightest yet.
@@ -69,7 +85,11 @@ func (p *parser) consider(limit, remaining, reset string) {
 	var q Quota
 	q.Limit, q.HasLimit = parseCount(limit)
 	q.Remaining, q.HasRemaining = parseCount(remaining)
-	q.Reset, q.Date, q.HasReset = p.reset(strings.TrimSpace(reset))
+	if !p.countsOnly {
+		q.Reset, q.Date, q.HasReset = p.reset(strings.TrimSpace(reset))
+	} else if !q.HasRemaining {
+		return
+	}
 	if q.tighterThan(&p.tightest) {
 		p.tightest = q
 	}

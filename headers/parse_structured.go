@@ -12,9 +12,9 @@ const maxMembers = 64
 
 // structuredField reads RateLimit: a list of named quotas from draft 8 on, and
 // a dictionary of one quota's figures in draft 7.
-func (p *parser) structuredField() {
+func (p *parser) structuredField(lines []string) {
 	var limit, remaining, reset string
-	for item, parameters := range members(p.header[ietfQuota]) {
+	for item, parameters := range members(lines) {
 		switch key, value, _ := strings.Cut(item, "="); key {
 		case "limit":
 			limit = value

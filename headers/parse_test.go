@@ -141,7 +141,7 @@ func TestParseReadsWhatWriteWrote(t *testing.T) {
 		}
 		return r
 	})
-	check := func(t *rapid.T) {
+	rapid.Check(t, func(t *rapid.T) {
 		config := rapid.SampledFrom(configs).Draw(t, "config")
 		at := time.UnixMicro(rapid.Int64Range(9e14, 4e15).Draw(t, "time"))
 		results := rapid.SliceOfN(decisions, 1, 4).Draw(t, "results")
@@ -168,6 +168,7 @@ func TestParseReadsWhatWriteWrote(t *testing.T) {
 		}
 		require.True(t, q.HasLimit && q.HasRemaining)
 		require.Equal(t, [2]int{r.Limit, r.Remaining}, [2]int{q.Limit, q.Remaining})
+		require.Equal(t, headers.Quota{Limit: r.Limit, Remaining: r.Remaining, HasLimit: true, HasRemaining: true}, headers.ParseCounts(h))
 		reset, rounding := r.ResetAfter, time.Second
 		if v.Refused || r.Remaining == 0 {
 			reset = v.RetryAfter
@@ -176,8 +177,7 @@ func TestParseReadsWhatWriteWrote(t *testing.T) {
 			rounding += time.Second
 		}
 		roundedUp(q.HasReset, !r.Never && (v.Refused || config.Reset != headers.ResetUnixOnRefusal), q.Reset, reset, rounding)
-	}
-	rapid.Check(t, check)
+	})
 }
 
 func FuzzParse(f *testing.F) {
@@ -192,6 +192,9 @@ func FuzzParse(f *testing.F) {
 		require.True(t, q.HasRemaining || q.Remaining == 0)
 		require.True(t, q.HasReset || q.Reset == 0 && q.Date.IsZero())
 		require.True(t, q.HasRetryAfter || q.RetryAfter == 0)
+
+		counts := headers.ParseCounts(h)
+		require.Equal(t, headers.Quota{Limit: counts.Limit, HasLimit: counts.HasLimit, Remaining: q.Remaining, HasRemaining: q.HasRemaining}, counts)
 
 		h.Set("Date", "Fri, 15 Jan 2027 07:00:00 GMT")
 		require.Equal(t, headers.Parse(h, parseTime()), headers.Parse(h, time.Time{}), "given a Date, our clock is of no account")

@@ -3,7 +3,6 @@ package headers
 import (
 	"math"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -68,28 +67,40 @@ func parseDate(text string) (time.Time, bool) {
 	return t, err == nil
 }
 
-// parseCount rounds down, since some servers write "598.0".
+// parseCount rounds down, since some servers write "598.0". It ignores what
+// early drafts put after a limit: "100, 100;w=60".
 func parseCount(text string) (int, bool) {
-	whole, _, ok := parseDecimal(strings.TrimSpace(text))
-	return int(min(whole, math.MaxInt)), ok
+	whole, _, rest, ok := cutDecimal(strings.TrimSpace(text))
+	if !ok || rest != "" && rest[0] != ',' && rest[0] != ';' {
+		return 0, false
+	}
+	return int(min(whole, math.MaxInt)), true
 }
 
-// parseDecimal reads digits with an optional fraction: no sign, no exponent.
-// A whole part that is too large becomes the largest int64.
 func parseDecimal(text string) (whole, billionths int64, ok bool) {
-	wholeText, fraction, hasFraction := strings.Cut(text, ".")
-	if !isDigits(wholeText) || hasFraction && !isDigits(fraction) {
-		return 0, 0, false
-	}
-	whole, _ = strconv.ParseInt(wholeText, 10, 64)
-	if hasFraction {
-		billionths, _ = strconv.ParseInt((fraction + "00000000")[:9], 10, 64)
-	}
-	return whole, billionths, true
+	whole, billionths, rest, ok := cutDecimal(text)
+	return whole, billionths, ok && rest == ""
 }
 
-func isDigits(text string) bool {
-	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' })
+// cutDecimal reads leading digits with an optional fraction: no sign, no
+// exponent. A whole part that is too large becomes the largest int64.
+func cutDecimal(text string) (whole, billionths int64, rest string, ok bool) {
+	isDigit := func(i int) bool { return i < len(text) && '0' <= text[i] && text[i] <= '9' }
+	i := 0
+	for ; isDigit(i); i++ {
+		if whole >= math.MaxInt64/10 {
+			whole = math.MaxInt64
+		} else {
+			whole = whole*10 + int64(text[i]-'0')
+		}
+	}
+	if i > 0 && isDigit(i+1) && text[i] == '.' {
+		i++
+		for worth := int64(1e8); isDigit(i); i, worth = i+1, worth/10 {
+			billionths += worth * int64(text[i]-'0')
+		}
+	}
+	return whole, billionths, text[i:], i > 0
 }
 
 func durationOf(seconds, nanoseconds int64) time.Duration {

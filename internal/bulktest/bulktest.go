@@ -90,17 +90,21 @@ func succeeds(sender *http.Client, r *http.Request) bool {
 }
 
 // Ideal measures the time that the limit allows: that of a caller with no
-// latency, who offers each request every 20 ms until it passes. The server must
-// not hold refusals against it.
+// latency, who offers each request every 20 ms, and after 3 s every 100 ms, until
+// it passes. The server must not hold refusals against it.
 func (j Job) Ideal(t *testing.T) time.Duration {
 	return j.timed(t, func(handler http.Handler) {
-		giveUp := time.Now().Add(time.Hour)
 		for i := range j.Requests {
-			for r := j.Request(i); serve(handler, r).Code == http.StatusTooManyRequests; {
-				if time.Now().After(giveUp) {
-					panic("bulktest: the job needs more than an hour")
+			r, start := j.Request(i), time.Now()
+			for serve(handler, r).Code == http.StatusTooManyRequests {
+				switch waited := time.Since(start); {
+				case waited > time.Hour:
+					panic("bulktest: a request has been refused for an hour")
+				case waited > 3*time.Second:
+					time.Sleep(100 * time.Millisecond)
+				default:
+					time.Sleep(20 * time.Millisecond)
 				}
-				time.Sleep(20 * time.Millisecond)
 			}
 		}
 	})
