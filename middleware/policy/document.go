@@ -1,0 +1,107 @@
+package policy
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// A document is a file that is YAML of a bounded size, whatever it says.
+type document struct {
+	name string
+	data []byte
+	root *yaml.Node
+}
+
+func parseDocument(name string, data []byte) (*document, error) {
+	fail := func(line int, format string, args ...any) (*document, error) {
+		return nil, &Error{File: name, Line: line, Err: fmt.Errorf(format, args...)}
+	}
+	if len(data) > MaxSize {
+		return fail(0, "the file is larger than 1 MB (%d bytes)", MaxSize)
+	}
+	var all []yaml.Node
+	if err := yaml.Load(withoutSurrogates(data), &all, yaml.WithAllDocuments()); err != nil {
+		if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
+			return fail(syntax.Mark.Line, "not valid YAML or JSON: %s", describeSyntax(syntax))
+		}
+		return fail(0, "not valid YAML or JSON: %w", err)
+	}
+
+	var root *yaml.Node
+	for _, doc := range all {
+		switch node := doc.Content[0]; {
+		case isNull(node):
+		case root != nil:
+			return fail(node.Line, "a second YAML document starts here, and a policy is one")
+		default:
+			root = node
+		}
+	}
+	if root == nil {
+		return fail(0, "the file is empty")
+	}
+	if !expandsWithin(root, MaxSize) {
+		return fail(0, "the file's aliases expand to more than 1 MB (%d bytes)", MaxSize)
+	}
+	return &document{name: name, data: data, root: root}, nil
+}
+
+// An escaped backslash is matched too, so that it starts no escape.
+var surrogatePair = regexp.MustCompile(`(?i)\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}`)
+
+// withoutSurrogates respells the one part of JSON that the YAML parser refuses:
+// an emoji, say, escaped as two halves.
+func withoutSurrogates(data []byte) []byte {
+	if !json.Valid(bytes.TrimPrefix(data, []byte("\ufeff"))) {
+		return data
+	}
+	return surrogatePair.ReplaceAllFunc(data, func(escape []byte) []byte {
+		var text string
+		if json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &text) != nil || text == `\` {
+			return escape
+		}
+		return []byte(text)
+	})
+}
+
+// describeSyntax adds the likely cause to the parser's commonest messages.
+func describeSyntax(err *yaml.LoadError) string {
+	switch {
+	case strings.HasPrefix(err.Message, "unknown anchor"): // it quotes the name, which may be a caller's key
+		return "an alias has no anchor; put text that starts with * in quotes"
+	case strings.Contains(err.Message, "cannot start any token"):
+		return err.Message + ", such as a tab in the indentation, a backtick or @"
+	case strings.HasPrefix(err.Message, "mapping values are not allowed"):
+		return err.Message + "; here and above, check the indentation, that a plain space follows each colon, and that comments start with #"
+	case err.ContextMark.Line != 0 && err.ContextMark.Line != err.Mark.Line:
+		return fmt.Sprintf("%s, %s from line %d", err.Message, err.ContextMsg, err.ContextMark.Line)
+	}
+	return err.Message
+}
+
+// expandsWithin does work in proportion to budget, even if aliases form a cycle.
+func expandsWithin(root *yaml.Node, budget int) bool {
+	for pending := []*yaml.Node{root}; len(pending) > 0 && budget >= 0; {
+		node := dealias(pending[len(pending)-1])
+		pending = append(pending[:len(pending)-1], node.Content...)
+		budget -= len(node.Value) + len(node.Content)
+	}
+	return budget >= 0
+}
+
+func dealias(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func isNull(node *yaml.Node) bool {
+	return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null"
+}

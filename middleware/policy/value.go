@@ -1,0 +1,253 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/ratelayer/ratelayer/internal/fault"
+)
+
+// A value is one place in the file. Its methods read it as the type that the
+// field wants, whatever YAML would make of it, so "60" is a number and 007 can be
+// a key. On a mistake they report it and return a zero, and reading goes on.
+type value struct {
+	report *report
+	node   *yaml.Node // nil if the field is absent
+	path   string
+	line   int
+	// private marks the overrides, whose text no message may quote.
+	private bool
+}
+
+func (v value) present() bool { return v.node != nil }
+
+// ok reports that no mistake has been found in v itself.
+func (v value) ok() bool { return !v.report.failed[fold(v.path)] }
+
+// failf reports that v is unusable, unless that is known.
+func (v value) failf(format string, args ...any) {
+	if v.ok() {
+		v.report.failed[fold(v.path)] = true
+		v.note(fmt.Errorf(format, args...))
+	}
+}
+
+func (v value) note(err error) {
+	v.report.mistakes = append(v.report.mistakes, &Error{File: v.report.file, Line: v.line, Field: v.path, Err: err})
+}
+
+func (v value) child(path string, node *yaml.Node, line int) value {
+	v.path, v.node, v.line = path, dealias(node), line
+	if !v.private { // the middleware finds no fault with those
+		v.report.places[fold(path)] = v
+	}
+	if tag := v.node.Tag; !strings.HasPrefix(tag, "!!") || tag == "!!binary" { // "! admin" is not to be read as "admin"
+		v.failf("YAML tags are not read; put text that starts with ! in quotes")
+	}
+	return v
+}
+
+// text is "" only if v is absent or wrong.
+func (v value) text() string {
+	switch {
+	case !v.present() || !v.ok():
+	case v.node.Kind != yaml.ScalarNode:
+		v.failf("want a single value, not a list or a mapping")
+	case isBlank(v.node):
+		v.failf("the value is missing")
+	default:
+		return strings.TrimSpace(v.node.Value)
+	}
+	return ""
+}
+
+// prose is text that may be blank.
+func (v value) prose() string {
+	if v.present() && isBlank(v.node) {
+		return ""
+	}
+	return v.text()
+}
+
+func isBlank(node *yaml.Node) bool {
+	return isNull(node) || node.Kind == yaml.ScalarNode && strings.TrimSpace(node.Value) == ""
+}
+
+// convert reads v's text with parse. want completes "… is not".
+func convert[T any](v value, want string, parse func(string) (T, error)) (result T) {
+	if text := v.text(); text != "" {
+		parsed, err := parse(text)
+		if err == nil {
+			return parsed
+		}
+		v.failf("%.64q is not %s", text, want)
+	}
+	return result
+}
+
+func (v value) number() int {
+	return convert(v, "a whole number in plain digits", func(text string) (int, error) { return strconv.Atoi(whole(text)) })
+}
+
+// whole drops the ".0" with which some programs write a whole number.
+func whole(text string) string { return strings.TrimSuffix(text, ".0") }
+
+func (v value) duration() time.Duration {
+	return convert(v, `a time with a unit, such as "30s" or "1m"`, func(text string) (time.Duration, error) {
+		return time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+	})
+}
+
+func (v value) flag() bool {
+	return convert(v, "true or false", func(text string) (bool, error) {
+		switch text = strings.ToLower(text); text {
+		case "yes", "y", "on":
+			return true, nil
+		case "no", "n", "off":
+			return false, nil
+		}
+		return strconv.ParseBool(text)
+	})
+}
+
+func choice[T any](v value, choices map[string]T) T {
+	return convert(v, "one of: "+listNames(choices), func(text string) (none T, _ error) {
+		for name, chosen := range choices {
+			if fold(name) == fold(text) {
+				return chosen, nil
+			}
+		}
+		return none, strconv.ErrSyntax
+	})
+}
+
+func listNames[T any](named map[string]T, more ...string) string {
+	return strings.Join(append(slices.Sorted(maps.Keys(named)), more...), ", ")
+}
+
+// items returns the elements of a list. Anything else is a list of one.
+func (v value) items() []value {
+	if !v.present() || !v.ok() || isNull(v.node) {
+		return nil
+	}
+	if v.node.Kind != yaml.SequenceNode {
+		return []value{v}
+	}
+	items := make([]value, len(v.node.Content))
+	for i, node := range v.node.Content {
+		items[i] = v.child(fault.Index(v.path, i), node, node.Line)
+	}
+	return items
+}
+
+// filled is v, for a list that would mean "all" if it were empty.
+func (v value) filled() value {
+	if v.present() && (isNull(v.node) || v.node.Kind == yaml.SequenceNode && len(v.node.Content) == 0) {
+		v.failf("the list is empty; fill it or remove it")
+	}
+	return v
+}
+
+func (v value) texts() (texts []string) {
+	for _, item := range v.items() {
+		texts = append(texts, item.text())
+	}
+	return texts
+}
+
+// A mapping is a value with fields. Whoever reads one asks for each field that
+// it knows, and then calls done.
+type mapping struct {
+	value
+	entries []entry
+	known   []string
+}
+
+type entry struct {
+	name         string // folded
+	key, value   *yaml.Node
+	merged, read bool
+}
+
+func (v value) mapping() *mapping {
+	m := &mapping{value: v}
+	if v.present() && v.ok() && !isNull(v.node) {
+		m.add(v.node, false)
+	}
+	return m
+}
+
+// add puts a mapping's own entries before those that it merges with "<<".
+func (m *mapping) add(node *yaml.Node, merged bool) {
+	if node.Kind != yaml.MappingNode {
+		m.failf(`want fields, each written as "name: value"`)
+		return
+	}
+	var sources []*yaml.Node
+	for pair := range slices.Chunk(node.Content, 2) {
+		switch key, source := dealias(pair[0]), dealias(pair[1]); {
+		case key.ShortTag() != "!!merge":
+			m.entries = append(m.entries, entry{name: fold(key.Value), key: key, value: pair[1], merged: merged})
+		case source.Kind == yaml.SequenceNode:
+			sources = append(sources, source.Content...)
+		default:
+			sources = append(sources, source)
+		}
+	}
+	for _, source := range sources {
+		m.add(dealias(source), true)
+	}
+}
+
+func (m *mapping) field(name string) value {
+	m.known = append(m.known, name)
+	folded := fold(name)
+	m.report.names[folded] = name
+	v := m.value
+	v.node, v.path = nil, strings.TrimPrefix(m.path+"."+name, ".")
+	for i := range m.entries {
+		e := &m.entries[i]
+		if e.name != folded {
+			continue
+		}
+		e.read = true
+		if !v.present() {
+			v = m.child(v.path, e.value, e.key.Line)
+		} else if !e.merged {
+			again := v
+			again.line = e.key.Line
+			again.note(fmt.Errorf("it is set on line %d already", v.line))
+		}
+	}
+	return v
+}
+
+func (m *mapping) required(name string) value {
+	v := m.field(name)
+	if !v.present() && m.ok() {
+		v.failf("it is required")
+	}
+	return v
+}
+
+// done reports the fields that nobody asked for.
+func (m *mapping) done() {
+	for _, e := range m.entries {
+		if e.read || m.path == "" && strings.HasPrefix(e.key.Value, "x-") {
+			continue
+		}
+		name := ""
+		if !m.private {
+			name = quoteName(e.key.Value)
+		}
+		at := m.value
+		at.line = e.key.Line
+		at.note(fmt.Errorf("unknown field%s; the fields here are %s", name, strings.Join(m.known, ", ")))
+	}
+}
