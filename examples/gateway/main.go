@@ -1,0 +1,145 @@
+// Gateway is a reverse proxy that applies a policy file, reloads it when it
+// changes or on SIGHUP, logs refusals and exports metrics. With no flags it runs
+// the policy.yaml that is built into it, in front of a built-in upstream.
+package main
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	_ "time/tzdata" // for calendar limits in an image without time zones
+
+	"github.com/ratelayer/ratelayer/examples/internal/demo"
+	"github.com/ratelayer/ratelayer/middleware"
+	"github.com/ratelayer/ratelayer/middleware/metrics"
+	"github.com/ratelayer/ratelayer/middleware/policy"
+)
+
+//go:embed policy.yaml
+var builtInPolicy []byte
+
+type settings struct {
+	addr, upstream, policy, redis, metricsAddr string
+	check                                      bool
+}
+
+func main() {
+	var s settings
+	flag.StringVar(&s.addr, "addr", "127.0.0.1:8080", "address to listen on")
+	flag.StringVar(&s.upstream, "upstream", "", "`URL` of the service to protect (default: a built-in one)")
+	flag.StringVar(&s.policy, "policy", "", "policy `file`, in YAML or JSON (default: a built-in one)")
+	flag.StringVar(&s.redis, "redis", "", "share the limits through the Redis at `URL` (redis://host:port)")
+	flag.StringVar(&s.metricsAddr, "metrics-addr", "", "`address` on which to serve /metrics and /limits (default: none)")
+	flag.BoolVar(&s.check, "check", false, "validate the policy, print its limits and exit")
+	flag.Parse()
+	if flag.NArg() > 0 { // or "-check my.yaml" would approve the built-in policy
+		fmt.Fprintf(os.Stderr, "unexpected argument %q; a policy file goes after -policy\n", flag.Arg(0))
+		os.Exit(2)
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, s, os.Stdout, slog.Default())
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, s settings, out io.Writer, logger *slog.Logger) error {
+	if s.check {
+		p, err := loadPolicy(s.policy, policy.Options{})
+		if err == nil {
+			_, err = io.WriteString(out, p.Markdown())
+		}
+		return err
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	store, err := demo.Store("gateway", s.redis)
+	if err != nil {
+		return err
+	}
+	collector, logRefusal := metrics.New(store), refusalLogger(logger)
+	mw, current, err := followPolicy(ctx, s.policy, policy.Options{
+		Store:    collector.Store(),
+		OnReload: collector.Reloaded,
+		Logger:   logger,
+		Observe: func(r *http.Request, d *middleware.Decision) {
+			collector.Observe(r, d)
+			logRefusal(r, d)
+		},
+	})
+	if err != nil {
+		return err
+	}
+	upstream, err := newUpstream(s.upstream, mw, logger)
+	if err != nil {
+		return err
+	}
+
+	// When either server ends, so does the other.
+	adminDone := make(chan error, 1)
+	go func() {
+		if s.metricsAddr == "" {
+			adminDone <- nil
+			return
+		}
+		defer cancel()
+		adminDone <- demo.Serve(ctx, s.metricsAddr, adminHandler(collector, current), func(url string) {
+			logger.Info("serving /metrics and /limits", "url", url)
+		})
+	}()
+	err = demo.Serve(ctx, s.addr, mw.Handler(upstream), func(url string) {
+		fmt.Fprintf(out, "gateway is listening on %s. Try:\n\n  curl -i -H \"X-API-Key: demo-small\" %[1]s/search\n\n", url)
+	})
+	cancel()
+	return errors.Join(err, <-adminDone)
+}
+
+func loadPolicy(path string, opts policy.Options) (*policy.Policy, error) {
+	if path == "" {
+		return policy.Parse("policy.yaml", builtInPolicy, opts)
+	}
+	return policy.Load(path, opts)
+}
+
+// followPolicy returns a middleware, and a way to the policy that it has in force.
+func followPolicy(ctx context.Context, path string, opts policy.Options) (*middleware.Middleware, func() *policy.Policy, error) {
+	if path == "" {
+		p, err := loadPolicy(path, opts)
+		if err != nil {
+			return nil, nil, err
+		}
+		mw, err := middleware.New(p.Config())
+		return mw, func() *policy.Policy { return p }, err
+	}
+
+	watcher, err := policy.Watch(ctx, path, opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	go func() {
+		defer signal.Stop(hangUps)
+		for {
+			select {
+			case <-hangUps:
+				_ = watcher.Reload() // it logs the outcome
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return watcher.Middleware(), watcher.Policy, nil
+}
