@@ -12,10 +12,6 @@ import (
 	"github.com/ratelayer/ratelayer/store/internal/remote"
 )
 
-// maxChecks is the most checks in one request. Lua can pass only so many keys
-// to a command.
-const maxChecks = 1000
-
 // A backend is the [remote.Store] that package failover guards.
 type backend struct {
 	names    namer

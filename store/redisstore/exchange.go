@@ -31,15 +31,14 @@ var exchanges = sync.Pool{New: func() any { return &exchange{groups: make(map[st
 // send runs the batch and leaves each part's outcome in it. It returns an error
 // if the server served none of them.
 func (l *lane) send(b *batch) (failure error) {
-	ctx, cancel := context.WithDeadline(context.Background(), b.deadline)
-	defer cancel()
+	limit := l.timeLimit(b.deadline)
 	e := exchanges.Get().(*exchange)
 	defer e.release()
 	e.group(b.parts, l.skew.Load())
 
 	served := false
 	for attempt := 1; len(e.pending) > 0; attempt++ {
-		l.transmit(ctx, e.pending, b.deadline)
+		l.transmit(limit.ctx, e.pending, limit.deadline)
 		again := e.pending[:0]
 		for _, c := range e.pending {
 			retry, err := l.receive(c)
@@ -59,6 +58,27 @@ func (l *lane) send(b *batch) (failure error) {
 		return nil
 	}
 	return failure
+}
+
+// A timeLimit is a context that ends by itself.
+type timeLimit struct {
+	ctx      context.Context
+	cancel   context.CancelFunc
+	deadline time.Time
+}
+
+// timeLimit returns a limit that ends at deadline or a moment before. Calls
+// share it, because starting a timer for each wakes another thread.
+func (l *lane) timeLimit(deadline time.Time) *timeLimit {
+	if last := l.lastLimit.Load(); last != nil {
+		if early := deadline.Sub(last.deadline); early >= 0 && early < l.router.health.Timeout()/64 {
+			return last
+		}
+	}
+	limit := &timeLimit{deadline: deadline}
+	limit.ctx, limit.cancel = context.WithDeadline(context.Background(), deadline)
+	l.lastLimit.Store(limit)
+	return limit
 }
 
 // group makes a pending call of the parts of each group.
@@ -95,8 +115,8 @@ func (l *lane) transmit(ctx context.Context, calls []*call, deadline time.Time) 
 		h.now = r.clock()
 	}
 	for _, c := range calls {
-		h.latest = micros(deadline.Sub(r.origin)) + c.skew
-		h.earliest = max(h.latest-micros(r.health.Timeout()+clockLeeway), 0)
+		h.latest = deadline.Sub(r.origin).Microseconds() + c.skew
+		h.earliest = max(h.latest-(r.health.Timeout()+clockLeeway).Microseconds(), 0)
 		c.cmd = newScriptCmd(ctx, c.withText, c.keys, c.encode(h))
 	}
 	if len(calls) == 1 {
@@ -124,7 +144,7 @@ func (l *lane) receive(c *call) (retry bool, err error) {
 		return false, errBadReply
 	}
 	// Taken when the reply is here, the skew allows for the way back.
-	c.skew = now - micros(time.Since(l.router.origin))
+	c.skew = now - time.Since(l.router.origin).Microseconds()
 	l.skew.Store(c.skew)
 	if reply.rest == "" {
 		return true, errClock

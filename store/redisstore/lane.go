@@ -13,7 +13,7 @@ import (
 
 const (
 	// maxBatchWeight keeps one call from holding up Redis for much over a millisecond.
-	maxBatchWeight = 256
+	maxBatchWeight = maxChecks
 	// maxQueued is in batches: about what Redis gets through in the default timeout.
 	maxQueued = 128
 )
@@ -29,11 +29,13 @@ type lane struct {
 	// skew is Redis's time at the router's origin, as the last reply had it.
 	skew atomic.Int64
 	// lostKey is a key of the last batch that failed.
-	lostKey atomic.Pointer[string]
+	lostKey   atomic.Pointer[string]
+	lastLimit atomic.Pointer[timeLimit]
 
-	mu      sync.Mutex
-	sending int
-	queue   []*batch
+	mu            sync.Mutex
+	sending       int
+	sendingWeight int
+	queue         []*batch
 }
 
 // A batch is parts that share a round trip, and the deadline of the first.
@@ -41,8 +43,9 @@ type batch struct {
 	parts    []*part
 	weight   int
 	deadline time.Time
-	timer    *time.Timer
-	done     chan struct{}
+	// These are nil for a batch that its only caller sends.
+	timer *time.Timer
+	done  chan struct{}
 
 	// These are guarded by the lane's lock until done is closed.
 	sent  time.Time
@@ -62,7 +65,9 @@ func (l *lane) submit(p *part, now, deadline time.Time, inline bool) {
 		early := deadline.Sub(b.deadline) // how much sooner p would have to give up
 		if b.weight+weight <= maxBatchWeight && early < l.router.health.Timeout()/2 && early > -time.Millisecond {
 			b.parts, b.weight, p.batch = append(b.parts, p), b.weight+weight, b
+			next := l.dequeue()
 			l.mu.Unlock()
+			l.start(next)
 			return
 		}
 		if n >= maxQueued && p.step == stepCheck { // what settles was let in once already
@@ -72,25 +77,32 @@ func (l *lane) submit(p *part, now, deadline time.Time, inline bool) {
 		}
 	}
 
-	b := &batch{parts: []*part{p}, weight: weight, deadline: deadline, done: make(chan struct{})}
+	b := &batch{parts: []*part{p}, weight: weight, deadline: deadline}
 	p.batch = b
-	free := l.sending < l.router.callsAtOnce()
-	if free {
-		l.sending, b.sent = l.sending+1, now
-	} else {
-		l.queue = append(l.queue, b)
-	}
-	if !free || !inline {
+	l.queue = append(l.queue, b)
+	next := l.dequeue()
+	if inline = inline && next == b; !inline {
+		b.done = make(chan struct{})
 		b.timer = time.AfterFunc(deadline.Sub(now), func() { l.expire(b) })
 	}
 	l.mu.Unlock()
 
-	switch {
-	case free && inline:
-		l.start(l.run(b))
-	case free:
-		l.start(b)
+	if inline {
+		next = l.run(b)
 	}
+	l.start(next)
+}
+
+// dequeue returns the next batch if its time has come. A call beside another
+// waits until it is as large, or each would be followed by one of a single request.
+func (l *lane) dequeue() *batch {
+	if len(l.queue) == 0 || l.sending >= l.router.callsAtOnce() || len(l.queue) == 1 && l.queue[0].weight < l.sendingWeight {
+		return nil
+	}
+	b := l.queue[0]
+	b.sent, l.queue = time.Now(), slices.Delete(l.queue, 0, 1)
+	l.sending, l.sendingWeight = l.sending+1, l.sendingWeight+b.weight
+	return b
 }
 
 // start sends b, if there is one, and then whatever has queued.
@@ -113,8 +125,9 @@ func (l *lane) run(b *batch) *batch {
 		l.router.backend.abandon(b.parts)
 		return nil
 	}
-	l.report(b, err)
-	close(b.done)
+	if l.report(b, err); b.done != nil {
+		close(b.done)
+	}
 	return next
 }
 
@@ -141,16 +154,12 @@ func (l *lane) end(b *batch, late error) (next *batch, ok bool) {
 	if b.timer != nil {
 		b.timer.Stop()
 	}
-	switch {
-	case b.sent.IsZero():
+	if b.sent.IsZero() {
 		l.queue = slices.DeleteFunc(l.queue, func(queued *batch) bool { return queued == b })
-	case len(l.queue) == 0:
-		l.sending--
-	default:
-		next = l.queue[0]
-		next.sent, l.queue = time.Now(), slices.Delete(l.queue, 0, 1)
+	} else {
+		l.sending, l.sendingWeight = l.sending-1, l.sendingWeight-b.weight
 	}
-	return next, true
+	return l.dequeue(), true
 }
 
 // report tells the breaker how the server did. A batch that spent nearly all

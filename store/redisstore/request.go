@@ -143,7 +143,7 @@ func (q *request) run(ctx context.Context, s step, results []limiter.Result) (fa
 
 	for i := 0; i < len(q.parts); i++ {
 		p := &q.parts[i]
-		if p.batch != nil {
+		if p.batch != nil && p.batch.done != nil {
 			select {
 			case <-p.batch.done:
 			case <-cancelled:

@@ -10,6 +10,8 @@ import (
 var (
 	//go:embed lua/codec.lua
 	codecLua string
+	//go:embed lua/header.lua
+	headerLua string
 	//go:embed lua/math.lua
 	mathLua string
 	//go:embed lua/window.lua
@@ -27,7 +29,7 @@ var (
 	//go:embed lua/steps.lua
 	stepsLua string
 
-	script     = codecLua + mathLua + windowLua + slidingLua + bucketLua + logLua + stateLua + limitsLua + stepsLua
+	script     = codecLua + headerLua + mathLua + windowLua + slidingLua + bucketLua + logLua + stateLua + limitsLua + stepsLua
 	scriptHash = redis.NewScript(script).Hash()
 )
 

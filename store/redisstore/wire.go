@@ -3,7 +3,6 @@ package redisstore
 import (
 	"encoding/binary"
 	"math"
-	"time"
 
 	"github.com/ratelayer/ratelayer/limiter"
 )
@@ -11,7 +10,12 @@ import (
 // This file is the Go side of what the script in lua/ reads and writes.
 // Every number is big-endian and unsigned, and times take seven bytes.
 
-const timeSize = 7
+const (
+	timeSize = 7
+	// maxChecks is the most checks in one call, and so in one request. A step
+	// names its key in one byte.
+	maxChecks = math.MaxUint8
+)
 
 // A step is what the script does with one check.
 type step uint8
@@ -64,7 +68,18 @@ func appendBool(b []byte, yes bool) []byte {
 func appendHeader(b []byte, h header, rules []rule) []byte {
 	b = appendTime(appendTime(appendTime(b, h.now), h.earliest), h.latest)
 	b = appendBool(appendBool(b, h.saveAll), h.settles)
-	b = binary.BigEndian.AppendUint16(b, uint16(len(rules)))
+	var sliding, bucket, window bool
+	for i := range rules {
+		switch rules[i].limit.Algorithm() {
+		case limiter.AlgorithmSlidingWindow:
+			sliding = true
+		case limiter.AlgorithmTokenBucket:
+			bucket = true
+		default:
+			window = true
+		}
+	}
+	b = append(appendBool(appendBool(appendBool(b, sliding), bucket), window), byte(len(rules)))
 	for i := range rules {
 		l := &rules[i].limit
 		b = append(b, byte(l.Algorithm()), byte(rules[i].mode))
@@ -91,10 +106,10 @@ func appendStep(b []byte, s step, key, rule int, it *item) []byte {
 	case s != stepSettle && (cost < 0 || it.check.Limit.Count() == 0):
 		cost = math.MaxInt32 // above any capacity
 	}
-	b = append(b, byte(s))
-	b = binary.BigEndian.AppendUint16(b, uint16(key+1))
-	b = binary.BigEndian.AppendUint16(b, uint16(rule+1))
-	b = binary.BigEndian.AppendUint32(b, uint32(min(cost, math.MaxInt32)))
+	b = append(b, byte(s), byte(key+1), byte(rule+1), byte(min(cost, math.MaxUint8)))
+	if cost >= math.MaxUint8 {
+		b = binary.BigEndian.AppendUint32(b, uint32(min(cost, math.MaxInt32)))
+	}
 	if s == stepSettle {
 		b = appendTime(appendTime(b, receipt.At), receipt.Expires)
 		b = binary.BigEndian.AppendUint32(b, receipt.Aux)
@@ -146,5 +161,3 @@ func (r *reader) log(c *limiter.Counter, entries uint32) {
 		c.Log = append(c.Log, limiter.Entry{Expires: r.time(), Units: r.count()})
 	}
 }
-
-func micros(d time.Duration) int64 { return d.Microseconds() }

@@ -57,7 +57,7 @@ func Undo(s Store, checks []limiter.Check, results []limiter.Result) {
 		}
 		kept := c.Mode&limiter.ChargeRefused != 0 && c.Limit.Algorithm() != limiter.AlgorithmInFlight
 		if !kept {
-			c.Cost = 0
+			c.Cost, c.Mode = 0, c.Mode&^limiter.Renew
 		}
 		if !kept || Holds(&c) {
 			refunds, receipts = append(refunds, c), append(receipts, *r)

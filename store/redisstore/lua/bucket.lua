@@ -1,6 +1,30 @@
 -- The token bucket. See limiter/bucket.go. A moment is two numbers, and stands
 -- for ceil - slack/count microseconds.
-local function tokenBucket(all, count, period, capacity)
+local tokenBucket = usesBucket == 1 and function(all, count, period, capacity)
+  local function charge(now, units, force, expires, used, aux)
+    if count == 0 then return 0, expires, used, aux end
+    local room, slack = capacity, used < count and used or count - 1
+    if expires ~= 0 then
+      local missing, part = mulDiv(count, expires - now - 1, period)
+      part = part + count - slack + period - 1
+      room = room - missing - (part - part % period) / period
+    end
+    if units == 0 or room < units and not force then return room, expires, used, aux end
+    if expires == 0 then
+      expires = now
+      aux = now % 2 ^ 32
+    end
+    local whole, part = mulDiv(units, period, count)
+    if part > slack then
+      whole = whole + 1
+      slack = slack + count
+    end
+    local latest = now + 2 * 366 * 86400e6 -- the most that a bucket is overdrawn
+    if expires + whole > latest then return room, latest, 0, aux end
+    return room, expires + whole, slack - part, aux
+  end
+  if not all then return charge end
+
   -- Returns the moment moved by the time that units take to refill: on if they
   -- are above 0, and back if below.
   local function shift(units, ceil, slack)
@@ -16,26 +40,6 @@ local function tokenBucket(all, count, period, capacity)
     if slack < 0 then return ceil + 1, slack + count end
     return ceil, slack
   end
-
-  local function charge(now, units, force, expires, used, aux)
-    if count == 0 then return 0, expires, used, aux end
-    local room, slack = capacity, used < count and used or count - 1
-    if expires ~= 0 then
-      local missing, part = mulDiv(count, expires - now - 1, period)
-      part = part + count - slack + period - 1
-      room = room - missing - (part - part % period) / period
-    end
-    if units == 0 or room < units and not force then return room, expires, used, aux end
-    if expires == 0 then
-      expires = now
-      aux = now % 2 ^ 32
-    end
-    local ceil, newSlack = shift(units, expires, slack)
-    local maxDebt = 2 * 366 * 86400e6
-    if ceil > now + maxDebt then return room, now + maxDebt, 0, aux end
-    return room, ceil, newSlack, aux
-  end
-  if not all then return charge end
 
   local function fullAt(expires, used) return expires, math.min(used, count - 1) end
 

@@ -13,9 +13,11 @@ local binary = rawget(_G, 'struct')
 if not binary then -- miniredis, which applications use in their tests
   binary = {}
 
+  local function sizes(layout) return string.gmatch((string.gsub(layout, 'B', '1')), '%d') end
+
   function binary.pack(layout, ...)
     local values, bytes, i = {...}, {}, 0
-    for size in string.gmatch(layout, '%d') do
+    for size in sizes(layout) do
       i = i + 1
       for place = size - 1, 0, -1 do
         bytes[#bytes + 1] = math.floor(values[i] / 256 ^ place) % 256
@@ -26,7 +28,7 @@ if not binary then -- miniredis, which applications use in their tests
 
   function binary.unpack(layout, text, at)
     local values = {}
-    for size in string.gmatch(layout, '%d') do
+    for size in sizes(layout) do
       local n = 0
       for _ = 1, size + 0 do
         n = n * 256 + string.byte(text, at)

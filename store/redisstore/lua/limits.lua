@@ -1,18 +1,6 @@
--- ARGV[1] holds a header, the limits and then the steps, as wire.go writes them.
-local input = ARGV[1]
-local now, earliest, latest, saveAll, settles, limitCount, at = decode('>I7I7I7I1I1I2', input, 1)
-if now == 0 then
-  local time = redis.call('TIME')
-  now = time[1] * 1e6 + time[2]
-end
-
--- Too late, the callers have given up. Too early, the midnights are the wrong
--- ones. If it is only that Go misjudged this clock, it will send the call again.
-if now < earliest or now > latest then return encode('>I7', now) end
-
 local limits, quotas = {}, nil
 for i = 1, limitCount do
-  local kind, mode, count, capacity, period, lockout, after = decode('>I1I1I4I4I7I7', input, at)
+  local kind, mode, count, capacity, period, lockout, after = decode('>BBI4I4I7I7', input, at)
   at = after
   local keepsLog, chargesRefused = kind == 5 or kind == 6, mode % 8 >= 4
   local all = settles == 1 or chargesRefused or lockout > 0
@@ -36,7 +24,7 @@ for i = 1, limitCount do
   end
 
   local charge, roomAt, addRefused, refund = algorithm(all, count, period, detail)
-  if all or mode > 0 then -- mode is a limiter.Mode
+  if all or keepsLog or mode > 0 then -- mode is a limiter.Mode
     limits[i] = {
       charge = charge, capacity = capacity, period = period, keepsLog = keepsLog,
       roomAt = roomAt, addRefused = addRefused, refund = refund, lockout = lockout,
@@ -44,7 +32,7 @@ for i = 1, limitCount do
       pends = mode % 16 >= 8 and lockout > 0, renews = mode % 32 >= 16,
     }
   else
-    limits[i] = {charge = charge, capacity = capacity, period = period, keepsLog = keepsLog}
+    limits[i] = {charge = charge, period = period, plain = true}
   end
 end
 

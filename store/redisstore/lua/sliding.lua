@@ -1,5 +1,5 @@
 -- The sliding window. See limiter/sliding.go.
-local function slidingWindow(all, count, period)
+local slidingWindow = usesSliding == 1 and function(all, count, period)
   -- Returns the units of the window before now's and of now's, and the end of now's.
   local function windows(now, expires, used, aux)
     if now < expires - period then return aux, used, expires - period end

@@ -1,10 +1,10 @@
 -- A stored state starts with its form, the second until which Redis keeps its
 -- key, the time of its last change, and its counter. Most end there.
-local SHORT, SHORT_SIZE = '>I1I5I7I7I4I4', 28
+local SHORT, SHORT_SIZE = '>BI5I7I7I4I4', 28
 local FRESH = '\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0'
 
 -- No state that this script writes reaches further ahead.
-local HORIZON = 4 * 366 * 86400e6
+local horizon = now + 4 * 366 * 86400e6
 
 -- What a plain layer never needs: the long form of a state, refusals that
 -- change it, and settling. See limiter/state.go. Here "more" is the rest of a
@@ -22,7 +22,7 @@ local function quotaFunctions()
       decode(LONG, value, 1)
     local logEnd = LONG_SIZE + entries * 11
     if form ~= 2 or #value ~= logEnd + pendingEntries * 11 or entries > 0 and not l.keepsLog
-      or math.max(updated, expires, locked) > now + HORIZON then
+      or math.max(updated, expires, locked) > horizon then
       return
     end
 

@@ -1,25 +1,29 @@
 local keys = KEYS
-local found = redis.call('MGET', unpack(keys)) -- false for a key of another type
-local values, extended = {unpack(found)}, {}
+local found = call('MGET', unpack(keys)) -- false for a key of another type
+local values, extended = {unpack(found)}, nil
 
 -- A request is a run of checks, which are charged as they come. If one then
 -- blocks it, the earlier ones are put back and the run starts again, blocked.
 local LAST_CHECK, SETTLE, RESET = 1, 2, 3
-local start, blocked, undo, undoCount = at, false, {}, 0
+local start, blocked, undo, undoCount = at, false, nil, 0
 
-while at <= #input do
-  local step, key, limit, cost, after = decode('>I1I2I2I4', input, at)
-  at = after
+local last = #input
+while at <= last do
+  local step, key, limit, cost = byte(input, at, at + 3)
+  at = at + 4
+  if cost == 255 then cost, at = decode('>I4', input, at) end
   local l, value = limits[limit], values[key] or FRESH
+  local plain = l.plain
+  local keepsLog = not plain and l.keepsLog
 
   -- Read the state, without what has expired. Whatever is not ours reads as fresh.
   local form, kept, updated, expires, used, aux, more, changed
   if #value ~= SHORT_SIZE then
     quotas = quotas or quotaFunctions()
     kept, updated, expires, used, aux, more, changed = quotas.load(l, value, now)
-  elseif not l.keepsLog then
+  elseif not keepsLog then
     form, kept, updated, expires, used, aux = decode(SHORT, value, 1)
-    if form ~= 1 or expires > now + HORIZON or updated > now + HORIZON then kept = nil end
+    if form ~= 1 or expires > horizon or updated > horizon then kept = nil end
   end
   if not kept then
     if value == found[key] then found[key], values[key] = false, false end
@@ -29,7 +33,7 @@ while at <= #input do
   local live = expires > time
   if not live then
     expires, used = 0, 0
-    aux = l.keepsLog and '' or 0
+    aux = keepsLog and '' or 0
   end
 
   local blocks = false
@@ -43,15 +47,15 @@ while at <= #input do
   elseif step == RESET then
     values[key] = false
     changed = false
-  elseif cost > l.capacity or more and more.locked > 0 then -- Go sends "never" as a huge cost
-    blocks = true
-  elseif not l.peeks then
+  elseif more and more.locked > 0 or not plain and cost > l.capacity then
+    blocks = true -- Go sends "never" as a cost above any capacity
+  elseif plain or not l.peeks then
     local room
     room, expires, used, aux = l.charge(time, blocked and 0 or cost, false, expires, used, aux)
     blocks = room < cost
     local touched = not blocks and not blocked
     if touched then
-      if l.pends then more = quotas.pend(more, expires, cost) end
+      if not plain and l.pends then more = quotas.pend(more, expires, cost) end
     elseif l.roomAt then
       touched, more, expires, used, aux = quotas.refuse(l, time, cost, room, more, expires, used, aux)
     end
@@ -69,6 +73,7 @@ while at <= #input do
     blocked = blocked or blocks and not l.advises
     if changed then
       if step < LAST_CHECK then
+        undo = undo or {0, 0, 0, 0}
         undo[undoCount + 1] = key
         undo[undoCount + 2] = values[key]
         undoCount = undoCount + 2
@@ -79,9 +84,10 @@ while at <= #input do
       if more and more.locked > ends then ends = more.locked end
       if ends >= kept * 1e6 then
         kept = math.floor((live and ends + l.period / 16 or ends) / 1e6) + 1
+        extended = extended or {}
         extended[key] = true
       end
-      if l.keepsLog or more and (more.locked > 0 or more.used > 0) then
+      if keepsLog or more and (more.locked > 0 or more.used > 0) then
         values[key] = quotas.dump(l, kept, updated, expires, used, aux, more)
       else
         values[key] = encode(SHORT, 1, kept, updated, expires, used, aux)
@@ -96,12 +102,11 @@ while at <= #input do
 end
 
 -- A script that fails is not rolled back, so nothing was written until now.
-local call = redis.call
 for i = 1, #keys do
   local old, new = found[i], values[i]
   if not new then
     if old then call('DEL', keys[i]) end
-  elseif extended[i] then
+  elseif extended and extended[i] then
     call('SET', keys[i], new, 'PXAT', string.format('%d000', (decode('>I5', new, 2))))
   elseif old and (new ~= old or saveAll == 1) then
     if #new == #old then call('SETRANGE', keys[i], '0', new) else call('SET', keys[i], new, 'KEEPTTL') end
@@ -109,4 +114,4 @@ for i = 1, #keys do
   found[i] = old or FRESH
 end
 
-return encode('>I7', now) .. table.concat(found)
+return encode('>I7', now) .. (found[2] and table.concat(found) or found[1])

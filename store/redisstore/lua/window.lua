@@ -1,6 +1,6 @@
 -- Fixed windows. See limiter/window.go. An anchored or calendar window says
 -- when one that opens now would end.
-local function fixedWindow(all, count, period, windowEnd)
+local fixedWindow = usesWindow == 1 and function(all, count, period, windowEnd)
   local function charge(now, units, force, expires, used)
     local room = count - used
     if units == 0 or room < units and not force then return room, expires, used, 0 end
