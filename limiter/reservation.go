@@ -35,11 +35,19 @@ func (l *Limiter) Reserve(ctx context.Context, key string, n int) (*Reservation,
 	r := &Reservation{Result: res, store: l.store}
 	r.call.checks[0], r.call.results[0] = l.check(key, n, Provisional), res
 	if res.Allowed && l.limit.algorithm == AlgorithmInFlight {
-		r.keeper.Start(l.limit.Period(), func() {
-			_ = r.store.Settle(ctx, []Check{l.check(key, n, Renew)}, r.call.results[:]) // the next renewal tries again
-		})
+		r.keeper.Start(l.limit.Period(), (*slot)(r))
 	}
 	return r, nil
+}
+
+// A slot is a reservation under an in-flight limit.
+type slot Reservation
+
+// Renew implements [lease.Holder]. If it fails, the next renewal tries again.
+func (s *slot) Renew() {
+	check := s.call.checks[0]
+	check.Mode |= Renew
+	_ = s.store.Settle(context.Background(), []Check{check}, s.call.results[:])
 }
 
 // Settle replaces the reserved units with the true cost, even if ctx has ended.

@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"context"
 	"math/bits"
 	"net/http"
 	"net/netip"
@@ -25,6 +26,9 @@ type exchange struct {
 	// holds reports that something is left to do after the decision, and
 	// provisional that it can change what the headers should say.
 	holds, provisional bool
+	// detached is then the request's context without its end. A call that was
+	// abandoned would leave a charge that nobody settles.
+	detached context.Context
 
 	selected, spared route.Set
 	decision         Decision
@@ -39,8 +43,9 @@ func (x *exchange) release() {
 	for i := range x.checks {
 		x.checks[i].Key, x.checks[i].Scope = "", ""
 	}
-	x.layers, x.checks = x.layers[:0], x.checks[:0]
-	x.addr, x.err, x.holds, x.provisional = netip.Addr{}, nil, false, false
+	x.layers = x.layers[:0]
+	x.checks = x.checks[:0]
+	x.addr, x.err, x.detached, x.holds, x.provisional = netip.Addr{}, nil, nil, false, false
 	x.plan.exchanges.Put(x)
 }
 
@@ -95,7 +100,11 @@ func (x *exchange) clientAddr(r *http.Request) netip.Addr {
 // add makes l's check for r, unless the caller is unlimited.
 func (x *exchange) add(l *layer, r *http.Request) {
 	n := len(x.checks)
-	x.checks = slices.Grow(x.checks, 1)[:n+1]
+	if n == cap(x.checks) {
+		x.checks = slices.Grow(x.checks, 1)
+		x.layers, x.results = slices.Grow(x.layers, cap(x.checks)), make([]limiter.Result, cap(x.checks))
+	}
+	x.checks = x.checks[:n+1]
 	c := &x.checks[n] // an earlier request's, with Key and Scope cleared
 	c.Limit = l.Limit
 	c.Layer, c.IP, c.Cost, c.Mode, c.OnFailure = l.Name, netip.Addr{}, 1, l.mode, l.OnFailure
@@ -134,8 +143,9 @@ func (x *exchange) add(l *layer, r *http.Request) {
 	if l.mode&limiter.Provisional != 0 {
 		x.holds, x.provisional = true, true
 	}
-	x.layers = append(x.layers, l)
-	x.results = slices.Grow(x.results[:n], 1)[:n+1]
+	x.layers = x.layers[:n+1]
+	x.results = x.results[:n+1]
+	x.layers[n] = l
 }
 
 // describe writes the headers, unless they must wait for the handler's outcome.

@@ -44,7 +44,7 @@ func (x *exchange) serveHeld(w http.ResponseWriter, r *http.Request, next http.H
 		r = r.WithContext(h)
 	}
 	if shortest := x.shortestLease(); shortest > 0 {
-		h.keeper.Start(shortest, h.renew)
+		h.keeper.Start(shortest, h)
 	}
 
 	status := statusPanicked
@@ -97,13 +97,14 @@ func (h *hold) answer(status int) {
 			x.stage(i, c.Cost, 0)
 		}
 	}
-	x.settleOrLog(h.Context)
+	x.settleOrLog()
 	if status != http.StatusTooManyRequests { // a refuser further in keeps its own headers
 		x.plan.Headers.Write(h.writer.Header(), x.checks, x.results)
 	}
 }
 
-func (h *hold) renew() {
+// Renew implements [lease.Holder].
+func (h *hold) Renew() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	x := h.exchange
@@ -112,7 +113,7 @@ func (h *hold) renew() {
 			x.stage(i, c.Cost, limiter.Renew)
 		}
 	}
-	x.settleOrLog(h.Context)
+	x.settleOrLog()
 }
 
 // finish frees the slots, and lets every other open charge stand.
@@ -129,7 +130,7 @@ func (h *hold) finish(status int) {
 				x.stage(i, c.Cost, 0)
 			}
 		}
-		x.settleOrLog(h.Context)
+		x.settleOrLog()
 		h.exchange = nil
 		x.release()
 	}()

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/http"
+	"net/textproto"
 	"net/url"
 	"reflect"
 	"slices"
@@ -57,18 +58,20 @@ func BearerToken(r *http.Request) string {
 
 // Query returns a key that is r.URL.Query().Get(name), without parsing the rest.
 func Query(name string) func(*http.Request) string {
-	return func(r *http.Request) string {
-		for pair := range strings.SplitSeq(r.URL.RawQuery, "&") {
-			key, value, _ := strings.Cut(pair, "=")
-			if !escapes(key, name) || strings.Contains(pair, ";") {
-				continue
-			}
-			if value, err := url.QueryUnescape(value); err == nil {
-				return value
-			}
+	return func(r *http.Request) string { return queryValue(r.URL.RawQuery, name) }
+}
+
+func queryValue(query, name string) string {
+	for pair := range strings.SplitSeq(query, "&") {
+		key, value, _ := strings.Cut(pair, "=")
+		if !escapes(key, name) || strings.Contains(pair, ";") {
+			continue
 		}
-		return ""
+		if value, err := url.QueryUnescape(value); err == nil {
+			return value
+		}
 	}
+	return ""
 }
 
 // escapes reports whether text is name, query-escaped in any way.
@@ -82,25 +85,26 @@ func escapes(text, name string) bool {
 
 // Cookie returns a key that is the value of r.Cookie(name), without parsing the rest.
 func Cookie(name string) func(*http.Request) string {
+	return func(r *http.Request) string { return cookieValue(r.Header["Cookie"], name) }
+}
+
+func cookieValue(lines []string, name string) string {
 	invalid := func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }
-	const space = " \t\r\n"
-	return func(r *http.Request) string {
-		for _, line := range r.Header["Cookie"] {
-			for pair := range strings.SplitSeq(line, ";") {
-				key, value, _ := strings.Cut(strings.Trim(pair, space), "=")
-				if strings.TrimRight(key, space) != name {
-					continue
-				}
-				if len(value) > 1 && value[0] == '"' && value[len(value)-1] == '"' {
-					value = value[1 : len(value)-1]
-				}
-				if !strings.ContainsFunc(value, invalid) {
-					return value
-				}
+	for _, line := range lines {
+		for pair := range strings.SplitSeq(line, ";") {
+			key, value, _ := strings.Cut(textproto.TrimString(pair), "=")
+			if textproto.TrimString(key) != name {
+				continue
+			}
+			if len(value) > 1 && value[0] == '"' && value[len(value)-1] == '"' {
+				value = value[1 : len(value)-1]
+			}
+			if !strings.ContainsFunc(value, invalid) {
+				return value
 			}
 		}
-		return ""
 	}
+	return ""
 }
 
 // ContextValue returns a key that is a value in the request's context: a string,

@@ -98,8 +98,8 @@ func (p *plan) serve(w http.ResponseWriter, r *http.Request, next http.Handler) 
 func (x *exchange) decide(w http.ResponseWriter, r *http.Request) (passes bool) {
 	p, ctx := x.plan, r.Context()
 	if x.holds {
-		// A call that was abandoned halfway would leave a charge that nobody settles.
-		ctx = context.WithoutCancel(ctx)
+		x.detached = context.WithoutCancel(ctx)
+		ctx = x.detached
 	}
 	if err := p.Store.Decide(ctx, x.checks, x.results); err != nil {
 		return x.storeFailed(w, r, err)

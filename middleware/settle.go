@@ -21,7 +21,7 @@ func Settle(ctx context.Context, layer string, cost int) error {
 		return fmt.Errorf("middleware: cost %d is negative", cost)
 	}
 	var err error
-	visitHolds(ctx, func(h *hold, x *exchange) (done bool) {
+	visitHolds(ctx, func(x *exchange) (done bool) {
 		l := x.plan.layerNamed[layer]
 		switch i := slices.Index(x.layers, l); {
 		case l == nil:
@@ -33,7 +33,7 @@ func Settle(ctx context.Context, layer string, cost int) error {
 			err = nil
 		default:
 			x.stage(i, cost, 0)
-			err = x.settle(h.Context)
+			err = x.settle()
 		}
 		return true
 	})
@@ -44,7 +44,7 @@ func Settle(ctx context.Context, layer string, cost int) error {
 // its handler runs. It needs [Config.ExposeDecision], and reports false if no
 // layer applied. Behind several middlewares, it is the innermost decision.
 func DecisionFrom(ctx context.Context) (d Decision, ok bool) {
-	visitHolds(ctx, func(_ *hold, x *exchange) (done bool) {
+	visitHolds(ctx, func(x *exchange) (done bool) {
 		if !x.plan.ExposeDecision {
 			return false
 		}
@@ -60,11 +60,11 @@ func DecisionFrom(ctx context.Context) (d Decision, ok bool) {
 }
 
 // visitHolds calls visit, under the lock, on the live holds from the innermost out.
-func visitHolds(ctx context.Context, visit func(*hold, *exchange) (done bool)) {
+func visitHolds(ctx context.Context, visit func(*exchange) (done bool)) {
 	locked := func(h *hold) bool {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		return h.exchange != nil && visit(h, h.exchange)
+		return h.exchange != nil && visit(h.exchange)
 	}
 	for {
 		h, ok := ctx.Value(holdKey{}).(*hold)
@@ -98,13 +98,12 @@ func (x *exchange) stage(i, cost int, mode limiter.Mode) {
 	staged.Cost, staged.Mode = cost, c.Mode|mode
 }
 
-// settle makes the call even if the caller has hung up.
-func (x *exchange) settle(ctx context.Context) error {
+func (x *exchange) settle() error {
 	s := &x.settling
 	if len(s.indexes) == 0 {
 		return nil
 	}
-	err := x.plan.Store.Settle(context.WithoutCancel(ctx), s.checks, s.results)
+	err := x.plan.Store.Settle(x.detached, s.checks, s.results)
 	for n, i := range s.indexes {
 		if err == nil {
 			x.results[i] = s.results[n]
@@ -112,13 +111,13 @@ func (x *exchange) settle(ctx context.Context) error {
 			x.results[i].Receipt.Open = false // it may have gone through, and must not twice
 		}
 	}
-	clear(s.checks)
+	clear(s.checks) // the keys
 	s.indexes, s.checks, s.results = s.indexes[:0], s.checks[:0], s.results[:0]
 	return err
 }
 
-func (x *exchange) settleOrLog(ctx context.Context) {
-	if err := x.settle(ctx); err != nil {
+func (x *exchange) settleOrLog() {
+	if err := x.settle(); err != nil {
 		x.plan.logFailure(err)
 	}
 }

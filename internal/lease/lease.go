@@ -9,6 +9,9 @@ import (
 // renewalsPerLease lets one renewal fail without the slot being lost.
 const renewalsPerLease = 3
 
+// A Holder has slots.
+type Holder interface{ Renew() }
+
 // A Keeper renews a lease until it is stopped. It runs no goroutine between
 // renewals. The zero value is stopped.
 type Keeper struct {
@@ -16,8 +19,8 @@ type Keeper struct {
 	timer *time.Timer
 }
 
-// Start calls renew a few times in each lease until Stop.
-func (k *Keeper) Start(lease time.Duration, renew func()) {
+// Start has the holder renew a few times in each lease until Stop.
+func (k *Keeper) Start(lease time.Duration, holder Holder) {
 	every := lease / renewalsPerLease
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -26,7 +29,7 @@ func (k *Keeper) Start(lease time.Duration, renew func()) {
 		defer k.mu.Unlock()
 		if k.timer != nil {
 			k.timer.Reset(every)
-			renew()
+			holder.Renew()
 		}
 	})
 }

@@ -46,6 +46,8 @@ const (
 	// evictedShare is the part of a shard that goes at once, so that one pass
 	// over it pays for many new keys.
 	evictedShare = 8
+	// sampleSize is how many keys are scored to find where that part ends.
+	sampleSize = 512
 	// A shard with fewer keys than fairSample may hold only refused ones by
 	// chance, so they are spared until patience shards have been tried.
 	fairSample = 64
@@ -73,17 +75,18 @@ func (s *Store) makeRoom() {
 // with the lowest scores under below. It returns the entries freed and the live
 // keys among them.
 func (sh *shard) evict(now int64, below int) (freed, evicted int) {
-	wanted := (sh.table.used + evictedShare - 1) / evictedShare
 	var keys [maxScore]int
-	for i := range sh.table.slots {
-		switch s := &sh.table.slots[i]; {
-		case s.hash == 0:
-		case s.expires() <= now:
-			wanted--
-		default:
-			keys[score(s, now)]++
+	sampled, expired := 0, 0
+	for i := 0; i < len(sh.table.slots) && sampled < sampleSize; i++ {
+		if s := &sh.table.slots[i]; s.hash != 0 {
+			if sampled++; s.expires() <= now {
+				expired++
+			} else {
+				keys[score(s, now)]++
+			}
 		}
 	}
+	wanted := (sampled+evictedShare-1)/evictedShare - expired
 	cut := 0
 	for wanted > keys[cut] && cut < below-1 {
 		wanted -= keys[cut]

@@ -31,7 +31,9 @@ func (h *hasher) withoutKey(c *limiter.Check) uint64 {
 	if c.Scope != "" {
 		sum ^= maphash.Comparable(h.scope, c.Scope)
 	}
-	if c.IP.IsValid() {
+	if c.IP.Is4() {
+		sum ^= maphash.Comparable(h.ip, c.IP.As4())
+	} else if c.IP.IsValid() {
 		sum ^= maphash.Comparable(h.ip, c.IP)
 	}
 	return sum

@@ -71,27 +71,37 @@ func (s *Store) Decide(_ context.Context, checks []limiter.Check, results []limi
 		s.decideOne(s.hasher.sum(&checks[0]), &checks[0], now, &results[0])
 		return nil
 	}
-	var hashBuffer, shardBuffer [16]uint64 // keeps all but the longest requests off the heap
-	hashes, held := hashBuffer[:0], shardBuffer[:0]
+	// The buffers keep all but the longest requests off the heap.
+	counters, held := make([]counter, 0, 16), make([]uint64, 0, 16)
 	for i := range checks {
 		hash := s.hasher.sum(&checks[i])
-		hashes, held = append(hashes, hash), addSorted(held, s.shardIndex(hash))
+		counters, held = append(counters, counter{hash: hash}), addSorted(held, s.shardIndex(hash))
 	}
 	for _, i := range held { // in one order for everyone, so that nobody deadlocks
 		now = s.shards[i].lock(now)
 	}
-	blocked := false // the first check need not be asked: it is the first to be decided
-	for i := 1; i < len(checks) && !blocked; i++ {
-		var state limiter.State
-		sh := s.shard(hashes[i])
-		sh.load(sh.table.find(hashes[i]), &state)
-		blocked = state.Blocks(&checks[i], now)
+
+	blocked := false
+	for i := range counters {
+		sh := s.shard(counters[i].hash)
+		counters[i] = sh.find(counters[i].hash)
+		if i > 0 && !blocked { // the first is decided first, which says as much
+			var state limiter.State
+			sh.load(counters[i], &state)
+			blocked = state.Blocks(&checks[i], now)
+		}
 	}
-	grown := 0
-	for i, hash := range hashes {
-		grown += s.shard(hash).decide(hash, &checks[i], now, blocked, &results[i])
+	grown, slotsMoved := 0, false
+	for i, c := range counters {
+		sh := s.shard(c.hash)
+		if slotsMoved {
+			c = sh.find(c.hash)
+		}
+		grown += sh.decide(c, &checks[i], now, blocked, &results[i])
 		blocked = blocked || checks[i].Refuses(&results[i])
+		slotsMoved = slotsMoved || c.slot == nil // they may, to make room for a new key
 	}
+
 	for _, i := range held {
 		s.shards[i].unlock(now)
 	}
@@ -126,7 +136,7 @@ func (s *Store) Bind(via limiter.Store, check limiter.Check) func(key string) li
 func (s *Store) decideOne(hash uint64, c *limiter.Check, now int64, r *limiter.Result) {
 	sh := s.shard(hash)
 	now = sh.lock(now)
-	grown := sh.decide(hash, c, now, false, r)
+	grown := sh.decide(sh.find(hash), c, now, false, r)
 	sh.unlock(now)
 	s.account(grown)
 }
@@ -142,10 +152,10 @@ func (s *Store) Settle(_ context.Context, checks []limiter.Check, results []limi
 		sh := s.shard(hash)
 		now = sh.lock(now)
 		var state limiter.State
-		slot := sh.table.find(hash)
-		sh.load(slot, &state)
+		c := sh.find(hash)
+		sh.load(c, &state)
 		state.Settle(&checks[i], now, &results[i])
-		grown := sh.save(slot, hash, now, &state, rankOf(&results[i]))
+		grown := sh.save(c, now, &state, rankOf(&results[i]))
 		sh.unlock(now)
 		s.account(grown)
 	}
@@ -157,7 +167,7 @@ func (s *Store) Reset(_ context.Context, check limiter.Check) error {
 	hash := s.hasher.sum(&check)
 	sh := s.shard(hash)
 	now := sh.lock(s.clock.now())
-	grown := sh.save(sh.table.find(hash), hash, now, &limiter.State{}, 0)
+	grown := sh.save(sh.find(hash), now, &limiter.State{}, 0)
 	sh.unlock(now)
 	s.account(grown)
 	return nil

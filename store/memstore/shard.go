@@ -34,21 +34,30 @@ func (sh *shard) unlock(now int64) {
 	sh.mu.Unlock()
 }
 
-// decide returns by how many entries the shard grew.
-func (sh *shard) decide(hash uint64, c *limiter.Check, now int64, blocked bool, r *limiter.Result) int {
-	var state limiter.State
-	s := sh.table.find(hash)
-	sh.load(s, &state)
-	state.Decide(c, now, blocked, r)
-	if c.Mode&limiter.Peek != 0 {
-		return 0
-	}
-	return sh.save(s, hash, now, &state, rankOf(r))
+// A counter is a hash and its slot, which is nil for a key that is not there.
+type counter struct {
+	hash uint64
+	slot *slot
 }
 
-// load fills in a zero state from s, which may be nil.
-func (sh *shard) load(s *slot, state *limiter.State) {
-	switch {
+func (sh *shard) find(hash uint64) counter {
+	return counter{hash, sh.table.find(hash)}
+}
+
+// decide returns by how many entries the shard grew.
+func (sh *shard) decide(c counter, check *limiter.Check, now int64, blocked bool, r *limiter.Result) int {
+	var state limiter.State
+	sh.load(c, &state)
+	state.Decide(check, now, blocked, r)
+	if check.Mode&limiter.Peek != 0 {
+		return 0
+	}
+	return sh.save(c, now, &state, rankOf(r))
+}
+
+// load fills in a zero state.
+func (sh *shard) load(c counter, state *limiter.State) {
+	switch s := c.slot; {
 	case s == nil:
 	case s.boxed():
 		*state = *sh.boxes[s.hash]
@@ -57,16 +66,15 @@ func (sh *shard) load(s *slot, state *limiter.State) {
 	}
 }
 
-// save writes the state to s, or to a new slot if s is nil, and returns by how
-// many entries the shard grew. A state that has become fresh keeps its slot
-// until the next sweep, as its key is likely to be back.
-func (sh *shard) save(s *slot, hash uint64, now int64, state *limiter.State, r rank) (grown int) {
-	expires := state.Expires()
+// save returns by how many entries the shard grew. A state that has become fresh
+// keeps its slot until the next sweep, as its key is likely to be back.
+func (sh *shard) save(c counter, now int64, state *limiter.State, r rank) (grown int) {
+	s, expires := c.slot, state.Expires()
 	if s == nil {
 		if expires <= now {
 			return 0
 		}
-		s, grown = sh.insert(hash, now)
+		s, grown = sh.insert(c.hash, now)
 	}
 	sh.soonest = min(sh.soonest, expires)
 	meta := uint64(expires)<<8 | uint64(r)<<1

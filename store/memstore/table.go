@@ -64,14 +64,18 @@ func (t *table) insert(hash uint64) *slot {
 	return s
 }
 
-func (t *table) full() bool    { return t.used*5 >= len(t.slots)*4 }
-func (t *table) crowded() bool { return t.used*10 >= len(t.slots)*7 }
-func (t *table) sparse() bool  { return t.used*4 < len(t.slots) && len(t.slots) > minSlots }
+func (t *table) full() bool    { return t.reserved()*5 >= len(t.slots)*4 }
+func (t *table) crowded() bool { return t.reserved()*10 >= len(t.slots)*7 }
+func (t *table) sparse() bool  { return t.reserved()*4 < len(t.slots) && len(t.slots) > minSlots }
+
+// reserved counts the first few keys twice. That costs little, and in a small
+// store it puts most keys in the first slot tried.
+func (t *table) reserved() int { return t.used + min(t.used, 64) }
 
 // resize moves the slots to a table of the right size for them.
 func (t *table) resize() {
 	old := t.slots
-	t.slots = make([]slot, max(t.used*7/4, minSlots))
+	t.slots = make([]slot, max(t.reserved()*7/4, minSlots))
 	for i := range old {
 		if old[i].hash != 0 {
 			*t.probe(old[i].hash) = old[i]
