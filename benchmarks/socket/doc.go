@@ -1,0 +1,2 @@
+// Package socket measures whole servers on loopback, with wrk as the client.
+package socket
