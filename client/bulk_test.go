@@ -121,6 +121,26 @@ func TestBulkJobOverHeavyAndLightRoutes(t *testing.T) {
 	}
 }
 
+func TestBulkJobAgainstASlowHandler(t *testing.T) {
+	for _, limit := range append(algorithms(30), limiter.TokenBucket(10, time.Minute)) {
+		t.Run(limit.String(), func(t *testing.T) {
+			job := fiveWindows(limit, headers.Config{})
+			server := job.Server
+			job.Server = func(t *testing.T) http.Handler {
+				handler := server(t)
+				return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					handler.ServeHTTP(w, r)
+					time.Sleep(5 * time.Second)
+				})
+			}
+			report := job.Run(t)
+			assert.Zero(t, report.Lost)
+			assert.Empty(t, report.Refusals)
+			t.Log(report)
+		})
+	}
+}
+
 func TestBulkJobWithSkewedServerClock(t *testing.T) {
 	for _, skew := range []time.Duration{-time.Hour - 300*time.Millisecond, 700 * time.Millisecond, 24 * time.Hour} {
 		t.Run(skew.String(), func(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// patience is how long a request that hangs can keep the next from finding out.
-	patience = 2 * time.Second
+	// These bound how long an answer is awaited before another request goes.
+	leastPatience, mostPatience = 2 * time.Second, 30 * time.Second
 	// memory is how long past its Reset a quota is kept, if responses no longer
 	// mention it.
 	memory    = time.Minute
@@ -24,7 +24,8 @@ const (
 type pacer struct {
 	inFlight int
 	lastSent time.Time
-	answers  uint64 // the responses so far
+	answers  uint64        // the responses so far
+	latency  time.Duration // of a recent success
 
 	// A response describes only the tightest of its route's limits, and which
 	// routes a limit covers is unknown. So each one seen applies to all requests.
@@ -77,11 +78,13 @@ func (p *pacer) finishAtEase(t ticket, counts *headers.Quota) bool {
 	if !p.atEase() {
 		return false
 	}
-	if counts.HasRemaining || len(p.quotas) > 0 {
-		if len(p.quotas) != 1 || p.quotas[0].limit != counts.Limit || counts.Remaining-p.inFlight < plenty {
+	if counts.HasRemaining {
+		described := p.index(counts.Limit)
+		if described < 0 || counts.Remaining-p.inFlight < plenty {
 			return false
 		}
-		p.quotas[0].lowerTo(counts.Remaining, p.answers+1)
+		p.quotas[described].lowerTo(counts.Remaining, p.answers+1)
+		p.countHidden(counts)
 	}
 	p.inFlight--
 	p.answered(t)
@@ -89,12 +92,14 @@ func (p *pacer) finishAtEase(t ticket, counts *headers.Quota) bool {
 }
 
 func (p *pacer) opening() opening {
+	// A request that hangs must not keep the next from finding out for ever.
+	overdue := p.lastSent.Add(min(max(3*p.latency, leastPatience), mostPatience))
 	o := opening{earliest: p.heldUntil}
 	if p.ramp > 0 && p.inFlight >= p.ramp {
-		o.safe = p.lastSent.Add(patience)
+		o.safe = overdue
 	}
 	if p.answers == 0 && p.inFlight > 0 {
-		o.best = p.lastSent.Add(patience)
+		o.best = overdue
 	}
 	for i := range p.quotas {
 		q := &p.quotas[i]
@@ -104,7 +109,7 @@ func (p *pacer) opening() opening {
 			o.best = later(o.best, r.reset.Add(max(q.lateness(), p.clock.offbeat(p.answers))))
 		}
 		if p.inFlight >= max(r.remaining, 1) {
-			o.safe = later(o.safe, later(r.reset, p.lastSent.Add(patience)))
+			o.safe = later(o.safe, later(r.reset, overdue))
 		}
 		if spacing := q.spacing(r.remaining - p.inFlight); spacing > 0 && q.readings[len(q.readings)-1].answer == p.answers {
 			o.best = later(o.best, p.lastSent.Add(spacing))
@@ -135,20 +140,16 @@ func (p *pacer) finish(t ticket, o *outcome, maxWait time.Duration) {
 		p.heldUntil = later(p.heldUntil, o.received.Add(o.hold))
 		p.refusedAt = p.answers
 		p.singleFile()
+	} else if !o.failed {
+		p.latency = o.received.Sub(t.sent)
 	}
 
 	p.quotas = slices.DeleteFunc(p.quotas, func(q quota) bool {
 		r := q.lowest()
-		return !o.describes(&q) && !o.failed && o.received.Sub(later(r.reset, r.received)) > memory
+		return !q.describedBy(&o.quota) && !o.failed && o.received.Sub(later(r.reset, r.received)) > memory
 	})
-	for i := range p.quotas {
-		switch q := &p.quotas[i]; {
-		case o.describes(q) || o.refused:
-		case o.quota.HasRemaining: // a tighter limit may have hidden this one
-			q.maybeSpent(o.quota.Remaining)
-		case o.failed:
-			q.maybeSpent(0)
-		}
+	if !o.refused && (o.quota.HasRemaining || o.failed) {
+		p.countHidden(&o.quota)
 	}
 	if o.quota.HasRemaining {
 		r := reading{remaining: o.quota.Remaining, reset: p.reset(t, o, maxWait), received: o.received, answer: p.answers}
@@ -163,8 +164,18 @@ func (p *pacer) answered(t ticket) {
 	}
 }
 
-func (o *outcome) describes(q *quota) bool {
-	return o.quota.HasRemaining && o.quota.Limit == q.limit
+// countHidden counts a request against the quotas that it may have spent without
+// saying so: all of them after a failure, or those that a tighter one can hide.
+func (p *pacer) countHidden(shown *headers.Quota) {
+	for i := range p.quotas {
+		if q := &p.quotas[i]; !q.describedBy(shown) {
+			q.maybeSpent(shown.Remaining)
+		}
+	}
+}
+
+func (q *quota) describedBy(shown *headers.Quota) bool {
+	return shown.HasRemaining && shown.Limit == q.limit
 }
 
 // reset returns the response's Reset by our clock, or zero if there is none to
@@ -182,7 +193,7 @@ func (p *pacer) reset(t ticket, o *outcome, maxWait time.Duration) time.Time {
 
 // quota returns the quota with the given limit, adding it if it is new.
 func (p *pacer) quota(limit int) *quota {
-	if i := slices.IndexFunc(p.quotas, func(q quota) bool { return q.limit == limit }); i >= 0 {
+	if i := p.index(limit); i >= 0 {
 		return &p.quotas[i]
 	}
 	if len(p.quotas) == maxQuotas {
@@ -190,4 +201,8 @@ func (p *pacer) quota(limit int) *quota {
 	}
 	p.quotas = append(p.quotas, quota{limit: limit})
 	return &p.quotas[len(p.quotas)-1]
+}
+
+func (p *pacer) index(limit int) int {
+	return slices.IndexFunc(p.quotas, func(q quota) bool { return q.limit == limit })
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"math"
 	"slices"
 	"time"
 )
@@ -55,7 +56,7 @@ func (q *quota) lowest() *reading { return &q.readings[0] }
 // record adds the reading from a request that was sent when answersBefore
 // responses had arrived.
 func (q *quota) record(r reading, answersBefore uint64) {
-	q.capacity = max(q.capacity-1, r.remaining) + 1
+	q.capacity = max(q.capacity, min(r.remaining, math.MaxInt-1)+1)
 	q.period = max(q.period, r.reset.Sub(r.received))
 	if len(q.readings) > 0 {
 		q.learn(q.lowest(), &r, answersBefore)
@@ -102,8 +103,8 @@ func (q *quota) lowerTo(remaining int, answer uint64) {
 	r.remaining, r.answer = min(r.remaining, remaining), answer
 }
 
-// maybeSpent counts a request that may have spent a unit without saying so. It
-// never takes the last one: only the server can say that none remain.
+// maybeSpent takes a unit from each reading that is above the given count, but
+// never the last unit: only the server can say that none remain.
 func (q *quota) maybeSpent(ifAbove int) {
 	for i := range q.readings {
 		if r := &q.readings[i]; r.remaining > max(ifAbove, 1) {
@@ -114,7 +115,7 @@ func (q *quota) maybeSpent(ifAbove int) {
 
 // step estimates the time in which one unit comes back.
 func (q *quota) step() time.Duration {
-	return min(q.period/time.Duration(max(q.capacity, 1)), longestStep)
+	return min(q.period/time.Duration(q.capacity), longestStep)
 }
 
 // spacing returns the time to leave before spending one of the last few units.

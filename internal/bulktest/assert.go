@@ -5,15 +5,18 @@ import (
 	"math"
 	"testing"
 	"time"
+
+	"github.com/ratelayer/ratelayer/internal/race"
 )
 
 const seeds = 3
 
-// Seeds yields the job with each of a few seeds.
+// Seeds yields the job with each of a few seeds, or with one under the race
+// detector, which is many times slower.
 func (j Job) Seeds() iter.Seq[Job] {
 	return func(yield func(Job) bool) {
 		for j.Seed = range uint64(seeds) {
-			if !yield(j) {
+			if !yield(j) || race.Enabled {
 				return
 			}
 		}

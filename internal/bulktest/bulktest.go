@@ -95,7 +95,7 @@ func succeeds(sender *http.Client, r *http.Request) bool {
 func (j Job) Ideal(t *testing.T) time.Duration {
 	return j.timed(t, func(handler http.Handler) {
 		for i := range j.Requests {
-			r, start := j.Request(i), time.Now()
+			r, start := received(j.Request(i)), time.Now()
 			for serve(handler, r).Code == http.StatusTooManyRequests {
 				switch waited := time.Since(start); {
 				case waited > time.Hour:

@@ -28,7 +28,7 @@ func NewNetwork(handler http.Handler, seed uint64) *Network {
 // overtake each other on both ways. Like net/http's server, it adds Date.
 func (n *Network) RoundTrip(r *http.Request) (*http.Response, error) {
 	time.Sleep(n.delay(15 * time.Millisecond))
-	resp := serve(n.handler, r).Result()
+	resp := serve(n.handler, received(r)).Result()
 	resp.Request = r
 
 	if resp.StatusCode == http.StatusTooManyRequests {
@@ -52,15 +52,19 @@ func (n *Network) delay(median time.Duration) time.Duration {
 	return time.Duration(float64(median) * math.Exp(0.7*n.random.NormFloat64()))
 }
 
-// serve hands the handler the request as a server would have received it.
-func serve(handler http.Handler, r *http.Request) *httptest.ResponseRecorder {
-	received := r.Clone(r.Context())
-	received.URL.Scheme, received.URL.Host = "", ""
-	received.RequestURI, received.RemoteAddr = r.URL.RequestURI(), "192.0.2.1:50000"
-	if received.Body == nil {
-		received.Body = http.NoBody
+// received returns the request as a server would see it.
+func received(sent *http.Request) *http.Request {
+	r := sent.Clone(sent.Context())
+	r.URL.Scheme, r.URL.Host = "", ""
+	r.RequestURI, r.RemoteAddr = sent.URL.RequestURI(), "192.0.2.1:50000"
+	if r.Body == nil {
+		r.Body = http.NoBody
 	}
+	return r
+}
+
+func serve(handler http.Handler, r *http.Request) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
-	handler.ServeHTTP(w, received)
+	handler.ServeHTTP(w, r)
 	return w
 }
