@@ -54,7 +54,7 @@ type Limit struct {
 type kind struct {
 	algorithm Algorithm
 	hasBurst  bool
-	misleased bool // WithLease was called on a limit that has no lease
+	misleased bool  // WithLease was called on a limit that has no lease
 	period    int64 // microseconds, like every int64 time in this package
 }
 

@@ -3,6 +3,7 @@ package limiter_test
 import (
 	"math/big"
 	"math/rand/v2"
+	"slices"
 	"sort"
 	"testing"
 	"time"
@@ -53,7 +54,7 @@ func (m *model) remaining(now int64) int64 {
 	case limiter.AlgorithmTokenBucket:
 		burst := big.NewRat(int64(l.Burst()), 1)
 		tokens, last := new(big.Rat).Set(burst), int64(0)
-		for _, c := range append(m.charges[:len(m.charges):len(m.charges)], charge{at: now}) {
+		for _, c := range append(slices.Clip(m.charges), charge{at: now}) {
 			if tokens.Add(tokens, product(c.at-last, count, period)); tokens.Cmp(burst) > 0 {
 				tokens.Set(burst)
 			}

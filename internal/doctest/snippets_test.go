@@ -83,6 +83,9 @@ func newCompiler(t *testing.T) compiler {
 // compile takes a snippet as a whole file, as declarations or as statements.
 // Only a whole file must use all that it imports and declares.
 func (c compiler) compile(where, snippet string) error {
+	if strings.HasPrefix(snippet, "import") {
+		snippet = "package snippet; " + snippet
+	}
 	snippet = "\n//line " + where + "\n" + snippet
 	var file *ast.File
 	var err error

@@ -35,11 +35,11 @@ type Step struct {
 }
 
 func (s Step) String() string {
-	text := fmt.Sprintf("after %v, %s", s.After, s.Op)
+	text := fmt.Appendf(nil, "after %v, %s", s.After, s.Op)
 	for _, c := range s.Checks {
-		text += fmt.Sprintf(" [%s/%s: %v, cost %d, mode %05b]", c.Layer, c.Key, c.Limit, c.Cost, c.Mode)
+		text = fmt.Appendf(text, " [%s/%s: %v, cost %d, mode %05b]", c.Layer, c.Key, c.Limit, c.Cost, c.Mode)
 	}
-	return text
+	return string(text)
 }
 
 // maxSpan keeps a timeline well within the times that every store can hold.
