@@ -24,12 +24,24 @@ type Cluster struct {
 // StartCluster starts a cluster and waits until every node can serve.
 func StartCluster(tb testing.TB) *Cluster {
 	tb.Helper()
+	return startCluster(tb, masters)
+}
+
+// StartLoneCluster starts a cluster of one node, which a plain client can use
+// but which still refuses a command on keys in several slots.
+func StartLoneCluster(tb testing.TB) *Server {
+	tb.Helper()
+	return startCluster(tb, 1).Masters[0]
+}
+
+func startCluster(tb testing.TB, size int) *Cluster {
+	tb.Helper()
 	c := &Cluster{tb: tb}
-	for i := range masters {
+	for i := range size {
 		master := c.startNode()
 		args := []any{"cluster", "addslots"}
 		for slot := range slots {
-			if slot*masters/slots == i {
+			if slot*size/slots == i {
 				args = append(args, slot)
 			}
 		}
@@ -40,13 +52,25 @@ func StartCluster(tb testing.TB) *Cluster {
 	for _, master := range c.Masters {
 		c.join(master)
 	}
+	c.AwaitServing()
+	return c
+}
+
+// AwaitServing waits until each master finds every slot served.
+func (c *Cluster) AwaitServing() {
+	c.tb.Helper()
 	for _, master := range c.Masters {
-		master.await("join the cluster", func() bool {
+		master.await("find every slot served", func() bool {
 			info := master.Do("cluster", "info").String()
 			return strings.Contains(info, "cluster_state:ok") && strings.Contains(info, "cluster_slots_ok:16384")
 		})
 	}
-	return c
+}
+
+// AwaitPromotion waits until replica has taken its master's place.
+func (c *Cluster) AwaitPromotion(replica *Server) {
+	c.tb.Helper()
+	replica.await("take over", func() bool { return replica.Info("replication", "role") == "master" })
 }
 
 func (c *Cluster) startNode() *Server {

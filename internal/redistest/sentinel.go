@@ -43,8 +43,11 @@ func (s *Sentinel) Client() *redis.Client {
 	return closeLater(s.sentinel.tb, redis.NewFailoverClient(options))
 }
 
-// Promoted reports whether the sentinel names the replica as the master.
-func (s *Sentinel) Promoted() bool {
-	address, _ := s.sentinel.Do("sentinel", "get-master-addr-by-name", masterName).StringSlice()
-	return len(address) == 2 && address[1] == s.Replica.port()
+// AwaitPromotion waits until the sentinel names the replica as the master.
+func (s *Sentinel) AwaitPromotion() {
+	s.sentinel.tb.Helper()
+	s.sentinel.await("promote the replica", func() bool {
+		address, _ := s.sentinel.Do("sentinel", "get-master-addr-by-name", masterName).StringSlice()
+		return len(address) == 2 && address[1] == s.Replica.port()
+	})
 }

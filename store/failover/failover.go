@@ -86,7 +86,7 @@ func New(store limiter.Store, cfg Config) (*Store, error) {
 
 // Decide implements [limiter.Store]. When the remote store fails, it returns an
 // error only for a check that is [limiter.FailClosed]. If ctx ends first it
-// returns ctx's error, except that it waits out a call whose charges need settling.
+// may return ctx's error, and then leaves behind no charge that needs settling.
 func (s *Store) Decide(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
 	if err := ctx.Err(); err != nil {
 		return err

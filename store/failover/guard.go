@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync/atomic"
 
@@ -71,6 +72,21 @@ func (g *guard) Reset(ctx context.Context, check limiter.Check) error {
 	return g.call(ctx, func(ctx context.Context) error { return g.store.Reset(ctx, check) }, func() {})
 }
 
+// contain turns a panic into an error, since nobody could recover it on the
+// call's own goroutine. Only a runtime error is certain to name no key.
+func contain(ctx context.Context, work func(context.Context) error) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case runtime.Error:
+			err = fmt.Errorf("the store panicked: %w", cause)
+		default:
+			err = fmt.Errorf("the store panicked with a %T", cause)
+		}
+	}()
+	return work(ctx)
+}
+
 // call runs work under the timeout and the breaker. If work succeeds after its
 // caller has left, orphaned runs.
 func (g *guard) call(ctx context.Context, work func(context.Context) error, orphaned func()) error {
@@ -83,14 +99,13 @@ func (g *guard) call(ctx context.Context, work func(context.Context) error, orph
 	}
 	// The call outlives ctx, so that the breaker hears only of the store's own failures.
 	limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), g.health.Timeout())
-	timedOut := fmt.Errorf("no answer within %v", g.health.Timeout())
-	stop := context.AfterFunc(limited, func() { g.breaker.Fail(timedOut) })
+	stop := context.AfterFunc(limited, func() { g.breaker.Fail(remote.ErrTimeout) })
 	outcome, left := make(chan error), make(chan struct{})
 	defer close(left)
 	go func() {
 		defer g.calls.Add(-1)
 		defer cancel()
-		err := work(limited)
+		err := contain(limited, work)
 		if inTime := stop(); inTime && err == nil {
 			g.breaker.Succeed()
 		} else if inTime {
@@ -112,7 +127,7 @@ func (g *guard) call(ctx context.Context, work func(context.Context) error, orph
 		}
 		return nil
 	case <-limited.Done():
-		return remote.Unavailable(timedOut)
+		return remote.Unavailable(remote.ErrTimeout)
 	case <-ctx.Done():
 		return ctx.Err()
 	}

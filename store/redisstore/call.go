@@ -87,13 +87,15 @@ func (c *call) encode(h header) []byte {
 
 // replay does in Go what the script did in Redis, from the same states and at
 // the same time, and so comes by the results.
-func (c *call) replay(reply *reader, now int64) error {
+func (c *call) replay(values []any, now int64) error {
+	if len(values) != len(c.keys) {
+		return errBadReply
+	}
 	c.states = slices.Grow(c.states[:0], len(c.keys))[:len(c.keys)]
 	for i := range c.states {
-		reply.state(&c.states[i])
-	}
-	if reply.bad || reply.rest != "" {
-		return errBadReply
+		if value, ok := values[i].(string); !ok || !readState(value, &c.states[i]) {
+			return errBadReply
+		}
 	}
 	for _, p := range c.parts {
 		blocked := false

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/ratelayer/ratelayer/store/internal/remote"
 )
 
 const (
@@ -130,24 +132,31 @@ func (l *lane) transmit(ctx context.Context, calls []*call, deadline time.Time) 
 	_, _ = pipe.Exec(ctx)
 }
 
-// receive reads the outcome of an attempt. It asks for another only when the
-// script certainly changed nothing.
+// receive reads the outcome of an attempt: the values that the keys had, unless
+// the script did nothing, and then the time. It asks for another attempt only
+// when the script certainly changed nothing.
 func (l *lane) receive(c *call) (retry bool, err error) {
-	text, err := c.cmd.Text()
+	reply, err := c.cmd.Slice()
+	if errors.Is(err, context.DeadlineExceeded) {
+		return false, remote.ErrTimeout
+	}
 	if err != nil {
 		c.withText = redis.HasErrorPrefix(err, "NOSCRIPT")
 		return c.withText, err
 	}
-	reply := reader{rest: text}
-	now := reply.time()
-	if reply.bad {
+	if len(reply) == 0 {
+		return false, errBadReply
+	}
+	values := reply[:len(reply)-1]
+	now, ok := reply[len(values)].(int64)
+	if !ok {
 		return false, errBadReply
 	}
 	// Taken when the reply is here, the skew allows for the way back.
 	c.skew = now - time.Since(l.router.origin).Microseconds()
 	l.skew.Store(c.skew)
-	if reply.rest == "" {
+	if len(values) == 0 {
 		return true, errClock
 	}
-	return false, c.replay(&reply, now)
+	return false, c.replay(values, now)
 }

@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"crypto/rand"
+	"fmt"
 	"log/slog"
 	"os"
 	"sync/atomic"
@@ -116,4 +117,25 @@ func admitted(checks []limiter.Check, results []limiter.Result) bool {
 		}
 	}
 	return true
+}
+
+// eventually fails the test with check's last error, unless it returns nil in time.
+func eventually(t *testing.T, within time.Duration, check func() error) {
+	t.Helper()
+	err := check()
+	for deadline := time.Now().Add(within); err != nil && time.Now().Before(deadline); err = check() {
+		time.Sleep(5 * time.Millisecond)
+	}
+	require.NoError(t, err)
+}
+
+// awaitUsed waits for background refunds to leave a check at want.
+func awaitUsed(t *testing.T, store limiter.Store, c limiter.Check, want int) {
+	t.Helper()
+	eventually(t, 10*time.Second, func() error {
+		if got := used(t, store, c); got != want {
+			return fmt.Errorf("layer %s has used %d, not %d", c.Layer, got, want)
+		}
+		return nil
+	})
 }

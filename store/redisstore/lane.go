@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -134,7 +133,7 @@ func (l *lane) run(b *batch) *batch {
 // expire releases the callers of a batch that has run out of time. The lane
 // moves on without waiting for the client, whose own timeouts may be far longer.
 func (l *lane) expire(b *batch) {
-	next, ok := l.end(b, fmt.Errorf("no answer from Redis within %v", l.router.health.Timeout()))
+	next, ok := l.end(b, remote.ErrTimeout)
 	if ok {
 		l.report(b, b.late)
 		close(b.done)

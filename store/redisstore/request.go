@@ -141,7 +141,7 @@ func (q *request) run(ctx context.Context, s step, results []limiter.Result) (fa
 	hurried = hurried && !patient && own.Before(deadline)
 	q.submit(q.parts, now, deadline, q.router.prompt && !q.split && !hurried)
 
-	for i := 0; i < len(q.parts); i++ {
+	for i := 0; i < len(q.parts); i++ { //nolint:intrange // a finer grain adds parts
 		p := &q.parts[i]
 		if p.batch != nil && p.batch.done != nil {
 			select {

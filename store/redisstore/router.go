@@ -41,7 +41,7 @@ type router struct {
 	// asking it for a key's server would wait on the network.
 	mapped atomic.Bool
 
-	shared *lane    // for keys whose server is not known
+	shared *lane    // for keys whose server is not known, or is known to be down
 	lanes  sync.Map // of *lane, by address
 }
 
@@ -105,8 +105,10 @@ func (r *router) served() {
 		return
 	}
 	closeIfReplaced := func(l *lane) {
-		if key := l.lostKey.Load(); key != nil && l.breaker.Failing() && r.lane(*key) != l {
-			l.breaker.Succeed()
+		if key := l.lostKey.Load(); key != nil && l.breaker.Failing() {
+			if heir := r.lane(*key); heir != l && heir != r.shared {
+				l.breaker.Succeed()
+			}
 		}
 	}
 	closeIfReplaced(r.shared)

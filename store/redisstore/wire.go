@@ -3,6 +3,7 @@ package redisstore
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/ratelayer/ratelayer/limiter"
 )
@@ -11,7 +12,8 @@ import (
 // Every number is big-endian and unsigned, and times take seven bytes.
 
 const (
-	timeSize = 7
+	timeSize  = 7
+	entrySize = timeSize + 4
 	// maxChecks is the most checks in one call, and so in one request. A step
 	// names its key in one byte.
 	maxChecks = math.MaxUint8
@@ -27,11 +29,8 @@ const (
 	stepReset
 )
 
-// The forms of a state, told by its first byte.
-const (
-	formShort = 1 // the key's expiry, the last change and the counter
-	formLong  = 2 // the same, then the lockout and the two logs
-)
+// formWithMore is the first byte of a state with a lockout or pending charges.
+const formWithMore = 2
 
 // A header opens the script's input.
 type header struct {
@@ -118,46 +117,56 @@ func appendStep(b []byte, s step, key, rule int, it *item) []byte {
 	return b
 }
 
-// A reader takes the script's reply apart: the time, and then the state that
-// each key had, unless the script did nothing.
+// readState overwrites s with a stored state, and reuses the memory of its log.
+// An empty value is a fresh state. It reports whether the value made sense.
+func readState(value string, s *limiter.State) bool {
+	*s = limiter.State{Counter: limiter.Counter{Log: s.Counter.Log[:0]}}
+	if value == "" {
+		return true
+	}
+	r := reader{rest: value}
+	form := r.number(1)
+	r.take(5) // the key's expiry is the script's business
+	s.Updated, s.Counter.Expires, s.Counter.Used, s.Counter.Aux = r.time(), r.time(), r.count(), r.count()
+	if form == formWithMore {
+		s.LockedUntil, s.Pending.Expires, s.Pending.Used = r.time(), r.time(), r.count()
+		readLog(r.take(int(r.count())), &s.Pending)
+	}
+	readLog(r.rest, &s.Counter)
+	return !r.short
+}
+
+func readLog(entries string, c *limiter.Counter) {
+	n := len(entries) / entrySize
+	c.Log = slices.Grow(c.Log, n)[:n]
+	for i := range c.Log {
+		entry := []byte(entries[i*entrySize:][:entrySize])
+		c.Log[i].Expires = int64(binary.BigEndian.Uint64(entry) >> 8)
+		c.Log[i].Units = binary.BigEndian.Uint32(entry[timeSize:])
+	}
+}
+
+// A reader takes fields from the front of a value.
 type reader struct {
-	rest string
-	bad  bool
+	rest  string
+	short bool
+}
+
+func (r *reader) take(size int) (field string) {
+	if size < 0 || size > len(r.rest) {
+		r.short = true
+		return ""
+	}
+	field, r.rest = r.rest[:size], r.rest[size:]
+	return field
 }
 
 func (r *reader) number(size int) (n int64) {
-	if len(r.rest) < size {
-		r.bad = true
-		return 0
+	for _, b := range []byte(r.take(size)) {
+		n = n<<8 | int64(b)
 	}
-	for i := range size {
-		n = n<<8 | int64(r.rest[i])
-	}
-	r.rest = r.rest[size:]
 	return n
 }
 
 func (r *reader) time() int64   { return r.number(timeSize) }
 func (r *reader) count() uint32 { return uint32(r.number(4)) }
-
-// state overwrites s, and reuses the memory of its logs.
-func (r *reader) state(s *limiter.State) {
-	*s = limiter.State{Counter: limiter.Counter{Log: s.Counter.Log[:0]}}
-	form := r.number(1)
-	r.number(5) // the key's expiry is the script's business
-	s.Updated, s.Counter.Expires, s.Counter.Used, s.Counter.Aux = r.time(), r.time(), r.count(), r.count()
-	if form == formShort {
-		return
-	}
-	r.bad = r.bad || form != formLong
-	s.LockedUntil, s.Pending.Expires, s.Pending.Used = r.time(), r.time(), r.count()
-	entries, pendingEntries := r.count(), r.count()
-	r.log(&s.Counter, entries)
-	r.log(&s.Pending, pendingEntries)
-}
-
-func (r *reader) log(c *limiter.Counter, entries uint32) {
-	for ; entries > 0 && !r.bad; entries-- {
-		c.Log = append(c.Log, limiter.Entry{Expires: r.time(), Units: r.count()})
-	}
-}

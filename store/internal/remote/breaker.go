@@ -16,8 +16,12 @@ const (
 	probePause = 250 * time.Millisecond
 )
 
-// ErrOpen is the failure of a call that a [Breaker] did not allow.
-var ErrOpen = errors.New("recent calls failed, so this one was not made")
+var (
+	// ErrOpen is the failure of a call that a [Breaker] did not allow.
+	ErrOpen = errors.New("recent calls failed, so this one was not made")
+	// ErrTimeout is the failure of a call that took longer than [Health.Timeout].
+	ErrTimeout = errors.New("no connection or no answer within the timeout")
+)
 
 // Health sums up the breakers of one store. It is safe for concurrent use.
 type Health struct {

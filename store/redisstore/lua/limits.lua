@@ -1,10 +1,11 @@
-local limits, quotas = {}, nil
+local limits, logs, quotas = {}, nil, nil
 for i = 1, limitCount do
   local kind, mode, count, capacity, period, lockout, after = decode('>BBI4I4I7I7', input, at)
   at = after
   local keepsLog, chargesRefused = kind == 5 or kind == 6, mode % 8 >= 4
   local all = settles == 1 or chargesRefused or lockout > 0
-  if all or keepsLog then quotas = quotas or quotaFunctions() end
+  if all or keepsLog then logs = logs or logFunctions() end
+  if all then quotas = quotas or quotaFunctions(logs) end
 
   local algorithm, detail = fixedWindow, nil -- kind is a limiter.Algorithm
   if kind == 2 then
@@ -15,7 +16,7 @@ for i = 1, limitCount do
     algorithm = tokenBucket
     detail = capacity
   elseif keepsLog then
-    algorithm = quotas.log
+    algorithm = logs.limit
     detail = kind == 6
   elseif kind >= 7 then
     local first, second, third, afterMidnights = decode('>I7I7I7', input, at)

@@ -1,63 +1,41 @@
--- A stored state starts with its form, the second until which Redis keeps its
--- key, the time of its last change, and its counter. Most end there.
-local SHORT, SHORT_SIZE = '>BI5I7I7I4I4', 28
-local FRESH = '\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0'
+-- A stored state is a head, then "more" if its form says so, then its log if it
+-- has one. The head holds the form, the second until which Redis keeps the key,
+-- the time of the last change, and the counter.
+local HEAD, HEAD_SIZE = '>BI5I7I7I4I4', 28
+local PLAIN, WITH_MORE = 1, 2
 
 -- No state that this script writes reaches further ahead.
 local horizon = now + 4 * 366 * 86400e6
 
--- What a plain layer never needs: the long form of a state, refusals that
--- change it, and settling. See limiter/state.go. Here "more" is the rest of a
--- state: when its lockout ends, and the counter of its pending charges.
-local function quotaFunctions()
-  local quotas, logs = {}, logFunctions()
-  local LONG, LONG_SIZE = SHORT .. 'I7I7I4I4I4', 54
-  quotas.log = logs.limit
+-- What a plain layer never needs: lockouts, charged refusals and settling. See
+-- limiter/state.go. "More" is a table of when the lockout ends and the counter
+-- of the pending charges, which may be nil for a state with neither.
+local function quotaFunctions(logs)
+  local quotas, MORE, MORE_SIZE = {}, '>I7I7I4I4', 22
 
-  -- Returns nothing if the value is not a long state of this limit's. Otherwise
-  -- it drops expired entries, and says last whether there were any.
-  function quotas.load(l, value, now)
-    if #value < LONG_SIZE then return end
-    local form, kept, updated, expires, used, aux, locked, pendingExpires, pendingUsed, entries, pendingEntries =
-      decode(LONG, value, 1)
-    local logEnd = LONG_SIZE + entries * 11
-    if form ~= 2 or #value ~= logEnd + pendingEntries * 11 or entries > 0 and not l.keepsLog
-      or math.max(updated, expires, locked) > horizon then
-      return
-    end
+  local function filled(more) return more or {locked = 0, expires = 0, used = 0, log = ''} end
 
-    if updated > now then now = updated end
-    local more, dropped = nil, false
-    if locked > now then more = quotas.more(more) more.locked = locked end
-    if expires <= now then return kept, updated, 0, 0, 0, more, false end
-    if l.keepsLog then
-      local sum, log = logs.drop(now, math.huge, used, value, LONG_SIZE + 1, logEnd)
-      dropped = sum ~= used
-      used = sum
-      aux = log
-    end
-    if pendingExpires > now then
-      more = quotas.more(more)
-      more.expires = pendingExpires
-      more.used, more.log = logs.drop(now, math.huge, pendingUsed, value, logEnd + 1, #value)
-      dropped = dropped or more.used ~= pendingUsed
-    end
-    return kept, updated, expires, used, aux, more, dropped
+  -- Reads more from a value, without what has expired. Returns it, where the
+  -- log starts and whether entries were dropped, or nothing if it is not ours.
+  function quotas.load(value, at, now, live)
+    if #value < at + MORE_SIZE - 1 then return end
+    local locked, expires, used, size, first = decode(MORE, value, at)
+    if locked > horizon or size % 11 ~= 0 or first + size > #value + 1 then return end
+    local more = filled()
+    if locked > now then more.locked = locked end
+    if not live or expires <= now then return more, first + size, false end
+    more.expires = expires
+    more.used, more.log = logs.drop(now, math.huge, used, value, first, first + size - 1)
+    return more, first + size, more.used ~= used
   end
 
-  function quotas.more(more) return more or {locked = 0, expires = 0, used = 0, log = ''} end
-  local nothingMore = quotas.more()
-
-  function quotas.dump(l, kept, updated, expires, used, aux, more)
-    local log = l.keepsLog and expires ~= 0 and aux or ''
-    more = more or nothingMore
-    return encode(LONG, 2, kept, updated, expires, used, l.keepsLog and 0 or aux,
-      more.locked, more.expires, more.used, #log / 11, #more.log / 11) .. log .. more.log
+  function quotas.dump(more)
+    return encode(MORE, more.locked, more.expires, more.used, #more.log) .. more.log
   end
 
   -- Adds units to the pending charges, or takes them away if below 0.
   function quotas.pend(more, moment, units)
-    more = quotas.more(more)
+    more = filled(more)
     local expires, used, log = logs.change(moment, units, more.expires, more.used, more.log)
     more.expires = expires
     more.used = used
@@ -69,9 +47,9 @@ local function quotaFunctions()
   -- and the state.
   function quotas.refuse(l, now, cost, room, more, expires, used, aux)
     if l.chargesRefused then expires, used, aux = l.addRefused(now, cost, expires, used, aux) end
-    local locks = l.lockout > 0 and room + (more or nothingMore).used < cost
+    local locks = l.lockout > 0 and room + (more and more.used or 0) < cost
     if locks then
-      more = quotas.more(more)
+      more = filled(more)
       more.locked = math.max(now + l.lockout, l.roomAt(now, cost, expires, used, aux))
     end
     return locks or l.chargesRefused, more, expires, used, aux

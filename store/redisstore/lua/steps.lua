@@ -1,3 +1,5 @@
+-- Each step reads a key's value, changes the state and makes a new value. It is
+-- one loop, because a function for each stage would need the state in a table.
 local keys = KEYS
 local found = call('MGET', unpack(keys)) -- false for a key of another type
 local values, extended = {unpack(found)}, nil
@@ -12,28 +14,37 @@ while at <= last do
   local step, key, limit, cost = byte(input, at, at + 3)
   at = at + 4
   if cost == 255 then cost, at = decode('>I4', input, at) end
-  local l, value = limits[limit], values[key] or FRESH
+  local l, value = limits[limit], values[key]
   local plain = l.plain
   local keepsLog = not plain and l.keepsLog
 
   -- Read the state, without what has expired. Whatever is not ours reads as fresh.
-  local form, kept, updated, expires, used, aux, more, changed
-  if #value ~= SHORT_SIZE then
-    quotas = quotas or quotaFunctions()
-    kept, updated, expires, used, aux, more, changed = quotas.load(l, value, now)
-  elseif not keepsLog then
-    form, kept, updated, expires, used, aux = decode(SHORT, value, 1)
-    if form ~= 1 or expires > horizon or updated > horizon then kept = nil end
+  local size = value and #value or 0
+  local form, kept, updated, expires, used, aux, logStart, more, changed
+  if size >= HEAD_SIZE then
+    form, kept, updated, expires, used, aux, logStart = decode(HEAD, value, 1)
+    if form == WITH_MORE then
+      local time = math.max(now, updated)
+      quotas = quotas or quotaFunctions(logFunctions())
+      more, logStart, changed = quotas.load(value, logStart, time, expires > time)
+    end
   end
-  if not kept then
-    if value == found[key] then found[key], values[key] = false, false end
-    kept, updated, expires = 0, 0, 0
+  local logSize = logStart and size + 1 - logStart
+  if not logSize or form ~= PLAIN and form ~= WITH_MORE or expires > horizon or updated > horizon
+    or logSize > 0 and (logSize % 11 ~= 0 or not keepsLog) then
+    if value then found[key], values[key] = false, false end
+    kept, updated, expires, more, changed = 0, 0, 0, nil, false
   end
   local time = updated > now and updated or now
   local live = expires > time
   if not live then
     expires, used = 0, 0
     aux = keepsLog and '' or 0
+  elseif keepsLog then
+    local sum, log = logs.drop(time, math.huge, used, value, logStart, size)
+    changed = changed or sum ~= used -- saved, so that no entry is walked over twice
+    used = sum
+    aux = log
   end
 
   local blocks = false
@@ -87,10 +98,13 @@ while at <= last do
         extended = extended or {}
         extended[key] = true
       end
-      if keepsLog or more and (more.locked > 0 or more.used > 0) then
-        values[key] = quotas.dump(l, kept, updated, expires, used, aux, more)
+      if more and (more.locked > 0 or more.used > 0) then
+        values[key] = encode(HEAD, WITH_MORE, kept, updated, expires, used, keepsLog and 0 or aux)
+          .. quotas.dump(more) .. (keepsLog and aux or '')
+      elseif keepsLog then
+        values[key] = encode(HEAD, PLAIN, kept, updated, expires, used, 0) .. aux
       else
-        values[key] = encode(SHORT, 1, kept, updated, expires, used, aux)
+        values[key] = encode(HEAD, PLAIN, kept, updated, expires, used, aux)
       end
     end
     if step >= LAST_CHECK then
@@ -102,6 +116,7 @@ while at <= last do
 end
 
 -- A script that fails is not rolled back, so nothing was written until now.
+-- SETRANGE is the cheapest write, and keeps the expiry.
 for i = 1, #keys do
   local old, new = found[i], values[i]
   if not new then
@@ -111,7 +126,8 @@ for i = 1, #keys do
   elseif old and (new ~= old or saveAll == 1) then
     if #new == #old then call('SETRANGE', keys[i], '0', new) else call('SET', keys[i], new, 'KEEPTTL') end
   end
-  found[i] = old or FRESH
+  found[i] = old or ''
 end
 
-return encode('>I7', now) .. (found[2] and table.concat(found) or found[1])
+found[#keys + 1] = now
+return found
