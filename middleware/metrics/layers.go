@@ -16,17 +16,22 @@ type layerEntry struct {
 	next   atomic.Pointer[layerEntry]
 }
 
-func (t *layerTable) find(name string) *counters {
-	var hash uint8
-	if n := len(name); n > 0 { // names come from the config, so a weak hash is safe
-		hash = uint8(n) + 3*name[0] + 7*name[n/2] + 11*name[max(n-2, 0)] + 113*name[n-1]
+// chain hashes weakly, which is safe because names come from the config.
+func (t *layerTable) chain(name string) *atomic.Pointer[layerEntry] {
+	if name == "" {
+		return &t[0]
 	}
-	for link := &t[hash]; ; {
+	return &t[uint8(len(name))+9*name[0]+33*name[len(name)-1]]
+}
+
+// findOrAdd returns the entry for name in the chain that starts at link.
+func findOrAdd(link *atomic.Pointer[layerEntry], name string) *layerEntry {
+	for {
 		switch entry := link.Load(); {
 		case entry == nil:
 			link.CompareAndSwap(nil, &layerEntry{name: name, counts: new(counters)})
 		case entry.name == name:
-			return entry.counts
+			return entry
 		default:
 			link = &entry.next
 		}

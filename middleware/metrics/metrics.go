@@ -68,10 +68,19 @@ func (c *Collector) Store() limiter.Store { return &c.store }
 // Observe counts a decision. It is for [middleware.Config.Observe].
 func (c *Collector) Observe(r *http.Request, d *middleware.Decision) {
 	stripe := stripeOf(d)
-	c.requests[stripe][requestOutcome(r, d)].Add(1)
+	outcome := requestAllowed
+	if d.Status != 0 {
+		outcome = refusalOutcome(r, d)
+	}
+	c.requests[stripe][outcome].Add(1)
 	for i := range d.Layers {
 		l := &d.Layers[i]
-		counts := &c.layers.find(l.Name)[stripe]
+		chain := c.layers.chain(l.Name)
+		entry := chain.Load()
+		if entry == nil || entry.name != l.Name { // spares the usual case a call
+			entry = findOrAdd(chain, l.Name)
+		}
+		counts := &entry.counts[stripe]
 		counts[layerOutcome(d, l)].Add(1)
 		if l.NoKey {
 			counts[layerNoKey].Add(1)
@@ -93,10 +102,8 @@ func (c *Collector) Reloaded(err error) {
 	}
 }
 
-func requestOutcome(r *http.Request, d *middleware.Decision) int {
+func refusalOutcome(r *http.Request, d *middleware.Decision) int {
 	switch {
-	case d.Status == 0:
-		return requestAllowed
 	case d.Status == http.StatusTooManyRequests:
 		return requestRefused
 	case d.Status == http.StatusBadRequest:

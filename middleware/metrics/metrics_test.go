@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -266,7 +267,7 @@ func TestDoesNotLinkRedis(t *testing.T) {
 }
 
 // BenchmarkOverhead serves requests with and without metrics in alternating
-// batches, so that a noisy machine slows both alike, and reports the difference.
+// batches, so that a noisy machine slows both alike, and reports the medians.
 func BenchmarkOverhead(b *testing.B) {
 	const batch = 1000
 	for _, layers := range []int{1, 3, 5} {
@@ -274,23 +275,29 @@ func BenchmarkOverhead(b *testing.B) {
 			m := metrics.New(nil)
 			handlers := [2]http.Handler{newHandler(b, nil, manyLayers(layers)...), newHandler(b, m, manyLayers(layers)...)}
 			w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
-			var spent [2]time.Duration
+			var bare, added []time.Duration
 			for b.Loop() {
+				var spent [2]time.Duration
 				for i, handler := range handlers {
 					start := time.Now()
 					for range batch {
 						clear(w.Header())
 						handler.ServeHTTP(w, r)
 					}
-					spent[i] += time.Since(start)
+					spent[i] = time.Since(start)
 				}
+				bare, added = append(bare, spent[0]), append(added, spent[1]-spent[0])
 			}
-			requests := float64(b.N * batch)
 			series, _ := scrape(b, m)
-			require.InDelta(b, requests, series["requests_total allowed"], 0)
+			require.InDelta(b, b.N*batch, series["requests_total allowed"], 0)
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(float64(spent[0])/requests, "bare-ns/request")
-			b.ReportMetric(float64(spent[1]-spent[0])/requests, "added-ns/request")
+			b.ReportMetric(float64(median(bare))/batch, "bare-ns/request")
+			b.ReportMetric(float64(median(added))/batch, "added-ns/request")
 		})
 	}
+}
+
+func median(times []time.Duration) time.Duration {
+	slices.Sort(times)
+	return times[len(times)/2]
 }

@@ -14,7 +14,7 @@ import (
 // counts for as many.
 const (
 	sampleGap = time.Millisecond
-	maxWeight = 64
+	maxWeight = 256
 )
 
 // The latency buckets end at 1 µs, 2 µs, 4 µs and so on, to just over a second.
@@ -44,21 +44,20 @@ func (s *timedStore) Decide(ctx context.Context, checks []limiter.Check, results
 	if len(checks) == 0 || !s.samples(stripeOf(&checks[0]), weight) {
 		return s.count(ctx, s.Store.Decide(ctx, checks, results))
 	}
-	start := time.Since(s.origin)
-	err := s.Store.Decide(ctx, checks, results)
-	s.record(start, time.Since(s.origin)-start, weight)
-	return s.count(ctx, err)
+	return s.count(ctx, s.timeDecide(ctx, checks, results, weight))
 }
 
 // samples is true for one call in weight, at uneven steps so that it cannot fall
 // in with a rhythm of the traffic. It is cheaper than a random number.
 func (s *timedStore) samples(stripe, weight uint64) bool {
-	turn, _ := bits.Mul64(s.calls[stripe][0].Add(1)*golden, weight)
+	turn, _ := bits.Mul64(s.calls[stripe][0].Add(1)*golden+stripe<<(64-stripeBits), weight)
 	return turn == 0
 }
 
-func (s *timedStore) record(start, took time.Duration, weight uint64) {
-	nanos := uint64(took)
+func (s *timedStore) timeDecide(ctx context.Context, checks []limiter.Check, results []limiter.Result, weight uint64) error {
+	start := time.Since(s.origin)
+	err := s.Store.Decide(ctx, checks, results)
+	nanos := uint64(time.Since(s.origin) - start)
 	s.buckets[min(bits.Len64((max(nanos, 1)-1)/1000), latencyBuckets)].Add(weight)
 	s.nanos.Add(weight * nanos)
 
@@ -67,6 +66,7 @@ func (s *timedStore) record(start, took time.Duration, weight uint64) {
 	if next := max(min(weight*uint64(sampleGap)/uint64(gap), 2*weight, maxWeight), 1); next != weight {
 		s.weight.Store(next) // seldom, since every call reads it
 	}
+	return err
 }
 
 func (s *timedStore) Settle(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {

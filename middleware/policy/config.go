@@ -146,7 +146,7 @@ func (r *reader) layer(m *mapping) (middleware.Layer, labels) {
 	} else if !limitFor.ok() { // its bounds are no second mistake
 		l.MinCount, l.MaxCount = 0, 0
 	}
-	return l, labels{description: description, key: key.label, scope: scope.label, when: when.text(), cost: cost.text(), statuses: statuses}
+	return l, labels{description: description, key: key.label, scope: scope.label, when: when.text(), cost: whole(cost.text()), statuses: statuses}
 }
 
 func (v value) limit(base limiter.Limit) limiter.Limit {

@@ -80,17 +80,22 @@ func (r *report) addConfigFaults(err error) {
 			}
 		}
 		if !follows {
-			nearest.note(errors.New(r.respell(f.Err.Error())))
+			nearest.note(respelled{f.Err, r.names})
 		}
 	}
 }
 
 var quotedOrGoName = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\b[A-Z][a-z]\w+`)
 
-// respell writes the fields that a message names as the file does.
-func (r *report) respell(message string) string {
-	return quotedOrGoName.ReplaceAllStringFunc(message, func(word string) string {
-		return cmp.Or(r.names[fold(word)], word)
+// respelled is an error that writes the fields which it names as the file does.
+type respelled struct {
+	error
+	names map[string]string
+}
+
+func (e respelled) Error() string {
+	return quotedOrGoName.ReplaceAllStringFunc(e.error.Error(), func(word string) string {
+		return cmp.Or(e.names[fold(word)], word)
 	})
 }
 

@@ -3,6 +3,7 @@ package policy
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"hash/maphash"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -20,16 +21,31 @@ type overrides struct {
 	clientIP   *clientip.Resolver
 	otherwise  func(*http.Request) (limiter.Limit, bool)
 
+	limits   []limiter.Limit // many callers share a few
+	seeds    [2]maphash.Seed
 	anyScope group
 	scopes   map[string]*group
 }
 
-// A group is the overrides within one scope, or those for every scope.
+// A group is the overrides within one scope, or those for every scope. Keys are
+// held as hashes and limits as numbers, so that the garbage collector has
+// nothing to follow in a long list.
 type group struct {
-	keys    map[string]*limiter.Limit // "" is for all the callers of a scope
-	digests map[[sha256.Size]byte]*limiter.Limit
-	ranges  map[netip.Prefix]*limiter.Limit
-	lengths []int // of the ranges, in ascending order
+	keys    map[keyHash]limitID
+	digests map[[sha256.Size]byte]limitID
+	ranges  map[netip.Prefix]limitID
+	lengths []int   // of the ranges, in ascending order
+	all     limitID // for every caller in the scope
+}
+
+// A limitID is a place in overrides.limits, counted from 1. 0 is no limit.
+type limitID int
+
+// A keyHash is wide enough, and its seeds secret, that no two keys share one.
+type keyHash [2]uint64
+
+func (o *overrides) hash(name string) keyHash {
+	return keyHash{maphash.String(o.seeds[0], name), maphash.String(o.seeds[1], name)}
 }
 
 // limitFor prefers a caller in their scope, then a caller in any scope, then a
@@ -47,72 +63,79 @@ func (o *overrides) limitFor(r *http.Request) (limiter.Limit, bool) {
 		scoped = o.scopes[o.scope.find(r)]
 	}
 
-	limit := scoped.find(name, addr)
-	if limit == nil {
-		limit = o.anyScope.find(name, addr)
+	id := o.find(scoped, name, addr)
+	if id == 0 {
+		id = o.find(&o.anyScope, name, addr)
 	}
-	if limit == nil && scoped != nil {
-		limit = scoped.keys[""]
+	if id == 0 && scoped != nil {
+		id = scoped.all
 	}
 	switch {
-	case limit != nil:
-		return *limit, true
+	case id != 0:
+		return o.limits[id-1], true
 	case o.otherwise != nil:
 		return o.otherwise(r)
 	}
 	return limiter.Limit{}, false
 }
 
-func (g *group) find(name string, addr netip.Addr) *limiter.Limit {
+func (o *overrides) find(g *group, name string, addr netip.Addr) (id limitID) {
 	if g == nil {
-		return nil
+		return 0
 	}
-	if name != "" {
-		limit := g.keys[name]
-		if limit == nil && len(g.digests) > 0 {
-			var short [256]byte // keeps the usual key off the heap
-			limit = g.digests[sha256.Sum256(append(short[:0], name...))]
+	if name != "" && len(g.keys) > 0 {
+		id = g.keys[o.hash(name)]
+	}
+	if name != "" && len(g.digests) > 0 && id == 0 {
+		var short [256]byte // keeps the usual key off the heap
+		id = g.digests[sha256.Sum256(append(short[:0], name...))]
+	}
+	for i := len(g.lengths) - 1; i >= 0 && id == 0; i-- {
+		if prefix, err := addr.Prefix(g.lengths[i]); err == nil {
+			id = g.ranges[prefix]
 		}
-		return limit
 	}
-	for _, bits := range slices.Backward(g.lengths) {
-		if prefix, err := addr.Prefix(bits); err == nil && g.ranges[prefix] != nil {
-			return g.ranges[prefix]
-		}
-	}
-	return nil
+	return id
 }
 
 func (r *reader) overrides(v value, l *middleware.Layer, key, scope key) *overrides {
-	o := &overrides{key: key, scope: scope, clientIP: r.clientIP, otherwise: l.LimitFor, scopes: map[string]*group{}}
+	o := &overrides{
+		key: key, scope: scope, clientIP: r.clientIP, otherwise: l.LimitFor,
+		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, scopes: map[string]*group{},
+	}
 	base := l.Limit
 	if base == (limiter.Limit{}) { // that is reported, and a count alone is no second mistake
 		base = limiter.SlidingWindow(1, limiter.MaxPeriod)
 	}
-	limits := map[string]*limiter.Limit{} // many callers share a few
+	ids := map[string]limitID{}
 
 	v.private = true
 	for _, item := range v.items() {
 		m := item.mapping()
 		callers, digests, scope, limit := m.field("caller"), m.field("sha256"), m.field("scope"), m.required("limit")
 		m.done()
-		text := limit.text()
-		if limits[text] == nil || *limits[text] == (limiter.Limit{}) {
-			limits[text] = new(limit.limit(base))
+		id := ids[limit.text()]
+		if id == 0 {
+			o.limits = append(o.limits, limit.limit(base))
+			if id = limitID(len(o.limits)); limit.ok() {
+				ids[limit.text()] = id
+			}
 		}
 		g := o.group(scope)
 		for _, caller := range callers.filled().items() {
-			o.addCaller(g, caller, limits[text])
+			o.addCaller(g, caller, id)
 		}
 		for _, digest := range digests.filled().items() {
-			o.addDigest(g, digest, limits[text])
+			o.addDigest(g, digest, id)
 		}
 		switch {
 		case callers.present() || digests.present():
-		case scope.present():
-			put(&g.keys, "", limits[text], scope)
-		default:
+		case !scope.present():
 			item.failf("an override needs a caller, a sha256 or a scope")
+		case g.all != 0:
+			scope.failf("an earlier override is for the same scope")
+		default:
+			g.all = id
 		}
 	}
 	return o
@@ -132,9 +155,9 @@ func (o *overrides) group(scope value) *group {
 	return o.scopes[name]
 }
 
-func (o *overrides) addCaller(g *group, v value, limit *limiter.Limit) {
+func (o *overrides) addCaller(g *group, v value, id limitID) {
 	if o.key.find != nil {
-		put(&g.keys, o.key.spell(v), limit, v)
+		put(&g.keys, o.hash(o.key.spell(v)), id, v)
 		return
 	}
 	prefix, err := netip.ParsePrefix(v.text())
@@ -144,20 +167,20 @@ func (o *overrides) addCaller(g *group, v value, limit *limiter.Limit) {
 	if err != nil || prefix.Addr().Is4In6() {
 		v.failf("the layer counts by address, so a caller is an IP address or a range such as 10.0.0.0/8")
 	}
-	put(&g.ranges, prefix.Masked(), limit, v)
+	put(&g.ranges, prefix.Masked(), id, v)
 	if i, found := slices.BinarySearch(g.lengths, prefix.Bits()); !found {
 		g.lengths = slices.Insert(g.lengths, i, prefix.Bits())
 	}
 }
 
-func (o *overrides) addDigest(g *group, v value, limit *limiter.Limit) {
+func (o *overrides) addDigest(g *group, v value, id limitID) {
 	switch digest, err := hex.DecodeString(o.key.spell(v)); {
 	case o.key.find == nil:
 		v.failf("the layer counts by address, so name a caller instead")
 	case err != nil || len(digest) != sha256.Size:
 		v.failf("a SHA-256 digest is 64 hexadecimal digits")
 	default:
-		put(&g.digests, [sha256.Size]byte(digest), limit, v)
+		put(&g.digests, [sha256.Size]byte(digest), id, v)
 	}
 }
 
@@ -172,12 +195,12 @@ func (k key) spell(v value) string {
 	return v.text()
 }
 
-func put[K comparable](table *map[K]*limiter.Limit, key K, limit *limiter.Limit, at value) {
+func put[K comparable](table *map[K]limitID, key K, id limitID, at value) {
 	if *table == nil {
-		*table = map[K]*limiter.Limit{}
+		*table = map[K]limitID{}
 	}
-	if (*table)[key] != nil {
+	if (*table)[key] != 0 {
 		at.failf("an earlier override is for the same caller")
 	}
-	(*table)[key] = limit
+	(*table)[key] = id
 }

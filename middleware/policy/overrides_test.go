@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -92,6 +93,7 @@ func BenchmarkOverrides(b *testing.B) {
 					requests[i] = request("/", "X-API-Key", callerKey(i*n/len(requests)))
 				}
 				w := httptest.NewRecorder()
+				runtime.GC() // of what parsing left
 				for b.Loop() {
 					clear(w.Header())
 					handler.ServeHTTP(w, requests[served%len(requests)])

@@ -47,6 +47,10 @@ func readResponse(m *mapping) response {
 	return res
 }
 
+// maxConvertedBody bounds the YAML library's search for repeated fields, which
+// takes quadratic time.
+const maxConvertedBody = 8 << 10
+
 // readBody returns text as it is, and a mapping or a list as JSON.
 func readBody(v value) []byte {
 	if !v.present() || !v.ok() {
@@ -54,6 +58,10 @@ func readBody(v value) []byte {
 	}
 	if v.node.Kind == yaml.ScalarNode {
 		return []byte(v.node.Value)
+	}
+	if !expandsWithin(v.node, maxConvertedBody) {
+		v.failf("a body over %d bytes must be written as text", maxConvertedBody)
+		return nil
 	}
 	var data any
 	if err := v.node.Load(&data); err != nil {

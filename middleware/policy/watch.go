@@ -24,7 +24,7 @@ type Watcher struct {
 	policy     atomic.Pointer[Policy]
 
 	mu      sync.Mutex
-	inForce *document
+	inForce []byte // and not its document, which the garbage collector would walk again and again
 	last    sight
 	// pending reports that last is neither applied nor refused yet, and inPlace
 	// that it came from writing to the file, not from replacing it.
@@ -133,12 +133,23 @@ func (w *Watcher) apply() error {
 	}
 	if w.inForce == nil {
 		w.middleware, err = middleware.New(p.config)
-	} else if err = w.inForce.checkSuccessor(doc, w.inPlace); err == nil {
-		err = w.middleware.Reconfigure(p.config)
+	} else {
+		err = w.replace(doc, p)
 	}
 	if err == nil {
-		w.inForce = doc
+		w.inForce = doc.data
 		w.policy.Store(p)
 	}
 	return err
+}
+
+func (w *Watcher) replace(doc *document, p *Policy) error {
+	old, err := parseDocument(w.path, w.inForce)
+	if err != nil {
+		return err
+	}
+	if err := old.checkSuccessor(doc, w.inPlace); err != nil {
+		return err
+	}
+	return w.middleware.Reconfigure(p.config)
 }

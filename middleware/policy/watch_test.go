@@ -31,17 +31,17 @@ type watched struct {
 	*policy.Watcher
 	path    string
 	stop    context.CancelFunc
-	reloads []error
+	reloads chan error
 	log     bytes.Buffer
 }
 
 func watch(t *testing.T, text string, test func(*watched)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &watched{T: t, path: filepath.Join(t.TempDir(), "policy.yaml")}
+		w := &watched{T: t, path: filepath.Join(t.TempDir(), "policy.yaml"), reloads: make(chan error, 10)}
 		w.write(text)
 		opts := options()
 		opts.Logger = slog.New(slog.NewTextHandler(&w.log, nil))
-		opts.OnReload = func(err error) { w.reloads = append(w.reloads, err) }
+		opts.OnReload = func(err error) { w.reloads <- err }
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		watcher, err := policy.Watch(ctx, w.path, opts)
@@ -61,11 +61,13 @@ func (w *watched) rename(text string) {
 }
 
 // wait lets the watcher read the file n times, and returns what it reported.
-func (w *watched) wait(n time.Duration) []error {
-	w.reloads = nil
+func (w *watched) wait(n time.Duration) (reports []error) {
 	time.Sleep(n * time.Second)
 	synctest.Wait()
-	return w.reloads
+	for len(w.reloads) > 0 {
+		reports = append(reports, <-w.reloads)
+	}
+	return reports
 }
 
 func (w *watched) applies() {
