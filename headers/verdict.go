@@ -12,7 +12,8 @@ type Verdict struct {
 	Refused bool
 	// Tightest is the index of the check that the fields describe, or -1 if none
 	// has a quota to show. On a refusal it is the refusing check with the longest
-	// wait; otherwise the one with the lowest Remaining, then the longest wait.
+	// wait; otherwise the one with the lowest Remaining for its cost, then the
+	// longest wait.
 	Tightest int
 	// RetryAfter is the time until the same request passes all of its checks. It
 	// is 0 if the request passes now, or never will.
@@ -29,7 +30,7 @@ func Judge(checks []limiter.Check, results []limiter.Result) Verdict {
 			continue
 		}
 		v.RetryAfter = max(v.RetryAfter, r.RetryAfter)
-		if v.Tightest < 0 || tighter(r, &results[v.Tightest]) {
+		if v.Tightest < 0 || tighter(r, c.Cost, &results[v.Tightest], checks[v.Tightest].Cost) {
 			v.Tightest, v.Refused = i, refuses
 		}
 	}
@@ -47,14 +48,16 @@ func hasQuota(c *limiter.Check, r *limiter.Result) bool {
 		(!r.Degraded || c.OnFailure != limiter.FailOpen)
 }
 
-func tighter(a, b *limiter.Result) bool {
+func tighter(a *limiter.Result, aCost int, b *limiter.Result, bCost int) bool {
+	// Each Remaining in requests and not in units, cross-multiplied.
+	aLeft, bLeft := int64(a.Remaining)*int64(max(bCost, 1)), int64(b.Remaining)*int64(max(aCost, 1))
 	switch {
 	case a.Allowed != b.Allowed:
 		return !a.Allowed
 	case a.Never != b.Never:
 		return a.Never
-	case a.Allowed && a.Remaining != b.Remaining:
-		return a.Remaining < b.Remaining
+	case a.Allowed && aLeft != bLeft:
+		return aLeft < bLeft
 	case a.RetryAfter != b.RetryAfter:
 		return a.RetryAfter > b.RetryAfter
 	}

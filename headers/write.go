@@ -49,8 +49,9 @@ func (c Config) Write(h http.Header, checks []limiter.Check, results []limiter.R
 		if !r.Never {
 			w.set(h, draft6Reset, w.number(&w.reset, seconds(reset)))
 		}
-		limit := &checks[v.Tightest].Limit
-		w.set(h, ietfPolicy, w.text(appendWindow(strconv.AppendInt(w.scratch, int64(limit.Count()), 10), limit)))
+		if limit := &checks[v.Tightest].Limit; hasWindow(limit) {
+			w.set(h, ietfPolicy, w.text(appendWindow(strconv.AppendInt(w.scratch, int64(limit.Count()), 10), limit)))
+		}
 	case Draft8:
 		w.set(h, ietfPolicy, w.text(appendPolicies(w.scratch, checks, results)))
 		quota := appendParameter(appendName(w.scratch, checks[v.Tightest].Layer), ";r=", int64(r.Remaining))
@@ -90,8 +91,13 @@ func appendName(text []byte, name string) []byte {
 	return append(append(append(text, '"'), url.PathEscape(name)...), '"')
 }
 
+// hasWindow reports whether the limit has a period that whole seconds can give.
+func hasWindow(l *limiter.Limit) bool {
+	return l.Algorithm() != limiter.AlgorithmInFlight && l.Period()%time.Second == 0
+}
+
 func appendWindow(text []byte, l *limiter.Limit) []byte {
-	if l.Algorithm() == limiter.AlgorithmInFlight {
+	if !hasWindow(l) {
 		return text
 	}
 	return appendParameter(text, ";w=", seconds(l.Period()))

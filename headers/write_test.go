@@ -88,6 +88,12 @@ func TestWrite(t *testing.T) {
 			passed("slots", 2, 0, s, s).with(slots),
 			passed("open", 1, 0, 0, 0).with(func(c *limiter.Check, r *limiter.Result) { c.OnFailure, r.Degraded = limiter.FailOpen, true }),
 		}, ""},
+		{"Remaining is weighed by the cost", inSeconds, []outcome{
+			roomy, passed("tokens", 10_000, 6000, 0, s).with(func(c *limiter.Check, _ *limiter.Result) { c.Cost = 4000 }),
+		}, "X-Ratelimit-Limit: 10000 | X-Ratelimit-Remaining: 6000 | X-Ratelimit-Reset: 1"},
+		{"a period that is not whole seconds has no window", draft8, []outcome{
+			roomy.with(func(c *limiter.Check, _ *limiter.Result) { c.Limit = limiter.TokenBucket(100, s/10) }),
+		}, `Ratelimit: "roomy";r=50;t=30 | Ratelimit-Policy: "roomy";q=100`},
 		{"draft 6", draft6, []outcome{roomy},
 			"Ratelimit-Limit: 100 | Ratelimit-Policy: 100;w=60 | Ratelimit-Remaining: 50 | Ratelimit-Reset: 30"},
 		{"draft 8", draft8, []outcome{passed("día", 1000, 900, 0, s), roomy},

@@ -10,7 +10,8 @@ import (
 // A Reservation is a charge whose final cost is not known yet, or a slot of an
 // in-flight limit. It is safe for concurrent use.
 type Reservation struct {
-	// Result is the outcome of Reserve. Go ahead only if it is Allowed.
+	// Result is the outcome of Reserve. Go ahead only if it is Allowed. Settling
+	// does not change it.
 	Result
 
 	store  Store

@@ -30,7 +30,8 @@ type Store interface {
 	// in-flight slot and leaves its charge open.
 	Settle(ctx context.Context, checks []Check, results []Result) error
 
-	// Reset forgets the check's counter and its lockout.
+	// Reset forgets the check's counter and its lockout. A charge from before
+	// that is refunded afterwards can be taken from newer ones.
 	Reset(ctx context.Context, check Check) error
 }
 

@@ -26,6 +26,8 @@ type plan struct {
 	layerNamed map[string]*layer
 	clientIP   *clientip.Resolver
 	exemptIPs  iprange.Set
+	// reachable reports that handlers get a way back to their exchange.
+	reachable bool
 
 	// In the sets and tables, an id is the index of a layer. The one after the
 	// last layer's stands for Exempt.Routes.
@@ -94,6 +96,7 @@ func (p *plan) compileLayer(i int) error {
 	l := &p.layers[i]
 	l.Layer = p.Layers[i]
 	l.mode = l.checkMode()
+	p.reachable = p.reachable || l.Settles || p.ExposeDecision
 	if l.Refuse == nil {
 		l.Refuse = p.Refuse
 	}

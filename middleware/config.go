@@ -97,6 +97,7 @@ type Layer struct {
 	// negative result. A cost that the limit cannot hold is refused.
 	Cost func(*http.Request) int
 	// Settles lets the handler replace that cost with the true one; see [Settle].
+	// The middleware's handlers then get a copy of the request.
 	Settles bool
 	// CountIf, if set, says which response statuses count. Each request is
 	// charged first and refunded if it does not count, so that parallel requests

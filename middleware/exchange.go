@@ -23,9 +23,9 @@ type exchange struct {
 	err     error
 
 	addr netip.Addr // the client's, once something has needed it
-	// holds reports that something is left to do after the decision, and
-	// provisional that it can change what the headers should say.
-	holds, provisional bool
+	// holds reports that a charge stays open while the handler runs, provisional
+	// that one depends on the handler, and unsure that the headers do too.
+	holds, provisional, unsure bool
 	// detached is then the request's context without its end. A call that was
 	// abandoned would leave a charge that nobody settles.
 	detached context.Context
@@ -45,7 +45,9 @@ func (x *exchange) release() {
 	}
 	x.layers = x.layers[:0]
 	x.checks = x.checks[:0]
-	x.addr, x.err, x.detached, x.holds, x.provisional = netip.Addr{}, nil, nil, false, false
+	x.results = x.results[:0]
+	x.addr, x.err, x.detached = netip.Addr{}, nil, nil
+	x.holds, x.provisional, x.unsure = false, false, false
 	x.plan.exchanges.Put(x)
 }
 
@@ -102,7 +104,7 @@ func (x *exchange) add(l *layer, r *http.Request) {
 	n := len(x.checks)
 	if n == cap(x.checks) {
 		x.checks = slices.Grow(x.checks, 1)
-		x.layers, x.results = slices.Grow(x.layers, cap(x.checks)), make([]limiter.Result, cap(x.checks))
+		x.layers, x.results = slices.Grow(x.layers, cap(x.checks)), make([]limiter.Result, n, cap(x.checks))
 	}
 	x.checks = x.checks[:n+1]
 	c := &x.checks[n] // an earlier request's, with Key and Scope cleared
@@ -141,7 +143,7 @@ func (x *exchange) add(l *layer, r *http.Request) {
 		}
 	}
 	if l.mode&limiter.Provisional != 0 {
-		x.holds, x.provisional = true, true
+		x.holds, x.provisional, x.unsure = true, true, x.unsure || !l.Shadow
 	}
 	x.layers = x.layers[:n+1]
 	x.results = x.results[:n+1]
@@ -150,7 +152,7 @@ func (x *exchange) add(l *layer, r *http.Request) {
 
 // describe writes the headers, unless they must wait for the handler's outcome.
 func (x *exchange) describe(h http.Header) headers.Verdict {
-	if x.provisional {
+	if x.unsure {
 		if verdict := headers.Judge(x.checks, x.results); !verdict.Refused {
 			return verdict
 		}

@@ -107,6 +107,9 @@ type remoteStore struct {
 }
 
 func (s *remoteStore) Decide(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
+	if len(results) != len(checks) {
+		panic("the results do not line up with the checks")
+	}
 	if err := cmp.Or(ctx.Err(), s.err); err != nil {
 		return err
 	}

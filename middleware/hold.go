@@ -40,7 +40,7 @@ func (x *exchange) serveHeld(w http.ResponseWriter, r *http.Request, next http.H
 		h.writer = outcomeWriter{ResponseWriter: w, hold: h}
 		w = &h.writer
 	}
-	if x.reachable() {
+	if x.plan.reachable {
 		r = r.WithContext(h)
 	}
 	if shortest := x.shortestLease(); shortest > 0 {
@@ -51,16 +51,6 @@ func (x *exchange) serveHeld(w http.ResponseWriter, r *http.Request, next http.H
 	defer func() { h.finish(status) }()
 	next.ServeHTTP(w, r)
 	status = http.StatusOK // what net/http sends for a handler that wrote nothing
-}
-
-// reachable reports whether the handler needs a way to the hold.
-func (x *exchange) reachable() bool {
-	for _, l := range x.layers {
-		if l.Settles {
-			return true
-		}
-	}
-	return x.plan.ExposeDecision
 }
 
 func (x *exchange) shortestLease() (shortest time.Duration) {
@@ -98,7 +88,7 @@ func (h *hold) answer(status int) {
 		}
 	}
 	x.settleOrLog()
-	if status != http.StatusTooManyRequests { // a refuser further in keeps its own headers
+	if x.unsure && status != http.StatusTooManyRequests { // a refuser further in keeps its own headers
 		x.plan.Headers.Write(h.writer.Header(), x.checks, x.results)
 	}
 }

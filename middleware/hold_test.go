@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"net/http"
 	"strconv"
 	"sync"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -51,7 +53,7 @@ func TestSettle(t *testing.T) {
 			}
 			if r.URL.Path != "/unsettled" {
 				assert.ErrorContains(t, middleware.Settle(ctx, "rows", -1), "negative")
-				assert.ErrorContains(t, middleware.Settle(ctx, "calls", 1), "does not have Settles")
+				assert.ErrorContains(t, middleware.Settle(ctx, "calls", 1), "with Settles set")
 				assert.NoError(t, middleware.Settle(ctx, "rows", number("X-Rows")(r)))
 				assert.NoError(t, middleware.Settle(ctx, "rows", 0), "only the first counts")
 			}
@@ -63,23 +65,32 @@ func TestSettle(t *testing.T) {
 	assert.Equal(t, "97", remainingOf(s.do("GET /", "X-User: ann", "X-Rows: 3")))
 	assert.Equal(t, "87", remainingOf(s.do("GET /stream", "X-User: ann", "X-Rows: 27")), "the headers had gone")
 	assert.Equal(t, "60", remainingOf(s.do("GET /unsettled", "X-User: ann")))
-	require.NoError(t, middleware.Settle(ctx, "rows", 0))
+	require.ErrorContains(t, middleware.Settle(ctx, "rows", 0), "running request")
 	assert.Equal(t, 60, s.remaining("rows", ann), "a request that is over cannot be settled")
 	assert.Equal(t, "0", remainingOf(s.do("GET /", "X-User: ann", "X-Rows: 500")))
 	assert.Zero(t, s.passing(1, "GET /", "X-User: ann"))
 }
 
-func TestAMisspeltLayerCannotBeSettled(t *testing.T) {
-	var errs []error
-	s := newService(t, middleware.Config{Layers: layers{
-		{Name: "rows", Limit: perMinute(9), Settles: true},
-		{Name: "elsewhere", Limit: perMinute(9), Settles: true, Routes: []string{"/elsewhere"}},
-	}}, func(_ http.ResponseWriter, r *http.Request) {
-		errs = append(errs, middleware.Settle(r.Context(), "elsewhere", 5), middleware.Settle(r.Context(), "Rows", 5))
-	})
-	s.do("GET /")
-	require.NoError(t, errs[0])
-	require.ErrorContains(t, errs[1], `no layer "Rows"`)
+func TestSettleTellsAMistakeFromALayerThatDidNotApply(t *testing.T) {
+	for _, tc := range []struct {
+		layer   middleware.Layer
+		mistake bool
+	}{
+		{middleware.Layer{Name: "rows", Limit: perMinute(9), Settles: true, Routes: []string{"/elsewhere"}}, false},
+		{middleware.Layer{Name: "rows", Limit: limiter.Unlimited(), Settles: true}, false},
+		{middleware.Layer{Name: "Rows", Limit: perMinute(9), Settles: true}, true},
+		{middleware.Layer{Name: "rows", Limit: perMinute(9)}, true},
+	} {
+		err := errors.New("the handler did not run")
+		newService(t, middleware.Config{Layers: layers{tc.layer}}, func(_ http.ResponseWriter, r *http.Request) {
+			err = middleware.Settle(r.Context(), "rows", 5)
+		}).do("GET /")
+		if tc.mistake {
+			require.ErrorContains(t, err, `layer "rows" with Settles set`)
+		} else {
+			require.NoError(t, err)
+		}
+	}
 }
 
 func TestCountIf(t *testing.T) {
@@ -108,6 +119,15 @@ func TestWhatBecomesOfOpenCharges(t *testing.T) {
 			w.WriteHeader(http.StatusEarlyHints)
 			w.WriteHeader(http.StatusUnauthorized)
 		}, 4, 5},
+		"a copy fails before its first byte": {func(w http.ResponseWriter, _ func(), _ *remoteStore) {
+			_, _ = w.(io.ReaderFrom).ReadFrom(iotest.ErrReader(io.ErrClosedPipe))
+			w.WriteHeader(http.StatusForbidden)
+		}, 4, 5},
+		"a stream waits for the caller to leave": {func(w http.ResponseWriter, hangUp func(), _ *remoteStore) {
+			closed := w.(interface{ CloseNotify() <-chan bool }).CloseNotify()
+			hangUp()
+			<-closed
+		}, 5, 5},
 		"the store fails": {func(_ http.ResponseWriter, _ func(), s *remoteStore) { s.err = errors.New("down") }, 4, 4},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -196,6 +216,17 @@ func TestShadow(t *testing.T) {
 		assert.Equal(t, remainingOf(want), remainingOf(got))
 	}
 	assert.Equal(t, 3, wouldRefuse)
+}
+
+func TestAShadowLayerDelaysNoHeader(t *testing.T) {
+	s := newService(t, middleware.Config{Layers: layers{
+		{Name: "enforced", Limit: perMinute(5)},
+		{Name: "trial", Limit: perMinute(5), Key: user, Shadow: true, CountIf: failure},
+	}}, func(w http.ResponseWriter, _ *http.Request) {
+		assert.Equal(t, "4", w.Header().Get("X-RateLimit-Remaining"))
+	})
+	assert.Equal(t, 1, s.passing(1, "GET /", "X-User: ann"))
+	assert.Equal(t, 5, s.remaining("trial", ann))
 }
 
 func TestDecisionFrom(t *testing.T) {

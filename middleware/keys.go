@@ -136,18 +136,20 @@ func ContextValue(key any) func(*http.Request) string {
 // A body over 64 KiB has no key, nor has one that a handler could read in
 // another way, such as one with the field twice. See [Layer.RequireKey].
 func JSONField(name string) func(*http.Request) string {
-	return func(r *http.Request) string { return normalize(bodyfield.JSON(r, name)) }
+	return func(r *http.Request) string { return FieldKey(bodyfield.JSON(r, name)) }
 }
 
 // FormField is [JSONField] for a URL-encoded or multipart form.
 func FormField(name string) func(*http.Request) string {
-	return func(r *http.Request) string { return normalize(bodyfield.Form(r, name)) }
+	return func(r *http.Request) string { return FieldKey(bodyfield.Form(r, name)) }
 }
 
-// normalize goes through upper case to catch letters such as ſ, which compare
-// equal to an ASCII letter although they are lower case already.
-func normalize(s string) string {
-	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, strings.TrimSpace(s))
+// FieldKey returns the key that [JSONField] and [FormField] make of a value, for
+// use in a [Caller].
+func FieldKey(value string) string {
+	// Going through upper case catches letters such as ſ, which compare equal to
+	// an ASCII letter although they are lower case already.
+	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, strings.TrimSpace(value))
 }
 
 // longPart is the length from which Join uses a part's digest, so that it never

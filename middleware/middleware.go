@@ -86,7 +86,7 @@ func (p *plan) serve(w http.ResponseWriter, r *http.Request, next http.Handler) 
 		x.release()
 		return
 	}
-	if x.holds || p.ExposeDecision && len(x.checks) > 0 {
+	if x.holds || p.reachable {
 		x.serveHeld(w, r, next)
 		return
 	}

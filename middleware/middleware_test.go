@@ -114,6 +114,16 @@ func TestLimitFor(t *testing.T) {
 	assert.NotContains(t, bounded.log.String(), "secret")
 }
 
+func TestAnUnlimitedCallerHasOnlyTheOtherLayers(t *testing.T) {
+	for position := range 3 {
+		all := layers{{Name: "a", Limit: perMinute(2)}, {Name: "b", Limit: perMinute(2)}, {Name: "c", Limit: perMinute(2)}}
+		all[position].Limit = limiter.Unlimited()
+		for n := 2; n <= len(all); n++ {
+			assert.Equal(t, 2, newService(t, middleware.Config{Store: newRemoteStore(), Layers: all[:n]}, nil).passing(3, "GET /"))
+		}
+	}
+}
+
 func TestWhichRequestsALayerCovers(t *testing.T) {
 	var applied []string
 	s := newService(t, middleware.Config{

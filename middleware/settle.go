@@ -14,29 +14,27 @@ import (
 // ctx is the request's context, and the layer has [Layer.Settles] set. Call it
 // before writing the response, and the headers show the result.
 //
-// It does nothing if the layer holds no open charge: if the caller is exempt or
-// unlimited, the charge is settled already, or the handler has returned.
+// It does nothing if the layer did not apply to the request, or is settled
+// already. It is an error if there is no such layer, or the handler has returned.
 func Settle(ctx context.Context, layer string, cost int) error {
 	if cost < 0 {
 		return fmt.Errorf("middleware: cost %d is negative", cost)
 	}
 	var err error
-	visitHolds(ctx, func(x *exchange) (done bool) {
+	found := visitHolds(ctx, func(x *exchange) bool {
 		l := x.plan.layerNamed[layer]
-		switch i := slices.Index(x.layers, l); {
-		case l == nil:
-			err = fmt.Errorf("middleware: there is no layer %q to settle", layer)
-			return false // unless a middleware further out has it
-		case !l.Settles:
-			err = fmt.Errorf("middleware: layer %q does not have Settles set", layer)
-		case i < 0 || isSlot(&x.checks[i]):
-			err = nil
-		default:
+		if l == nil || !l.Settles {
+			return false
+		}
+		if i := slices.Index(x.layers, l); i >= 0 && !isSlot(&x.checks[i]) {
 			x.stage(i, cost, 0)
 			err = x.settle()
 		}
 		return true
 	})
+	if !found {
+		return fmt.Errorf("middleware: the context is not that of a running request behind a layer %q with Settles set", layer)
+	}
 	return err
 }
 
@@ -44,8 +42,8 @@ func Settle(ctx context.Context, layer string, cost int) error {
 // its handler runs. It needs [Config.ExposeDecision], and reports false if no
 // layer applied. Behind several middlewares, it is the innermost decision.
 func DecisionFrom(ctx context.Context) (d Decision, ok bool) {
-	visitHolds(ctx, func(x *exchange) (done bool) {
-		if !x.plan.ExposeDecision {
+	ok = visitHolds(ctx, func(x *exchange) bool {
+		if !x.plan.ExposeDecision || len(x.checks) == 0 {
 			return false
 		}
 		if x.err != nil {
@@ -53,14 +51,15 @@ func DecisionFrom(ctx context.Context) (d Decision, ok bool) {
 		} else {
 			d = *x.record(headers.Judge(x.checks, x.results))
 		}
-		d.Layers, ok = slices.Clone(d.Layers), true
+		d.Layers = slices.Clone(d.Layers)
 		return true
 	})
 	return d, ok
 }
 
-// visitHolds calls visit, under the lock, on the live holds from the innermost out.
-func visitHolds(ctx context.Context, visit func(*exchange) (done bool)) {
+// visitHolds calls visit, under the lock, on the live holds from the innermost
+// out, and reports whether one of them was the one sought.
+func visitHolds(ctx context.Context, visit func(*exchange) (found bool)) bool {
 	locked := func(h *hold) bool {
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -69,7 +68,7 @@ func visitHolds(ctx context.Context, visit func(*exchange) (done bool)) {
 	for {
 		h, ok := ctx.Value(holdKey{}).(*hold)
 		if !ok || locked(h) {
-			return
+			return ok
 		}
 		ctx = h.Context
 	}

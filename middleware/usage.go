@@ -13,6 +13,7 @@ import (
 
 // A Caller is whom a layer counts: what its functions return for their requests.
 type Caller struct {
+	// For a layer that reads the body, Key is the [FieldKey] of the value.
 	Scope, Key string
 	// IP is needed if Key is empty or the layer is PerIP, and ignored otherwise.
 	IP netip.Addr

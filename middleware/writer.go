@@ -2,6 +2,7 @@ package middleware
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"net"
 	"net/http"
@@ -33,10 +34,24 @@ func (w *outcomeWriter) Write(b []byte) (int, error) {
 	return w.ResponseWriter.Write(b)
 }
 
-// ReadFrom keeps sendfile working.
-func (w *outcomeWriter) ReadFrom(r io.Reader) (int64, error) {
-	w.answer(http.StatusOK)
-	return io.Copy(w.ResponseWriter, r)
+// ReadFrom keeps sendfile working. The first bytes go through Write, as the
+// status is still open if r fails before it has any.
+func (w *outcomeWriter) ReadFrom(r io.Reader) (n int64, err error) {
+	if !w.answered {
+		const first = 512
+		if n, err = io.Copy(struct{ io.Writer }{w}, io.LimitReader(r, first)); err != nil || n < first {
+			return n, err
+		}
+	}
+	rest, err := io.Copy(w.ResponseWriter, r)
+	return n + rest, err
+}
+
+// CloseNotify is for frameworks that stream only if it is there, such as gin.
+func (w *outcomeWriter) CloseNotify() <-chan bool {
+	closed := make(chan bool, 1)
+	context.AfterFunc(w.hold.Context, func() { closed <- true })
+	return closed
 }
 
 func (w *outcomeWriter) Flush() {

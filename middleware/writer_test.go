@@ -27,6 +27,12 @@ func TestStreamsWorkBehindTheLimiter(t *testing.T) {
 				_, err := w.(io.ReaderFrom).ReadFrom(strings.NewReader("data: one\n"))
 				assert.NoError(t, err)
 			})
+			file := strings.Repeat("0123456789", 500) + "\n"
+			router.HandleFunc("/file", func(w http.ResponseWriter, _ *http.Request) {
+				n, err := w.(io.ReaderFrom).ReadFrom(strings.NewReader(file))
+				assert.NoError(t, err)
+				assert.EqualValues(t, len(file), n)
+			})
 			router.HandleFunc("/socket", func(w http.ResponseWriter, _ *http.Request) {
 				conn, buffers, err := w.(http.Hijacker).Hijack()
 				if assert.NoError(t, err) {
@@ -51,6 +57,11 @@ func TestStreamsWorkBehindTheLimiter(t *testing.T) {
 			close(received)
 			assert.Equal(t, "4", events.Header.Get("X-RateLimit-Remaining"))
 			assert.Equal(t, "data: one\n", firstLine(events.Body))
+
+			download, err := server.Client().Get(server.URL + "/file")
+			require.NoError(t, err)
+			defer download.Body.Close()
+			assert.Equal(t, file, firstLine(download.Body))
 
 			socket, err := server.Client().Get(server.URL + "/socket")
 			require.NoError(t, err)

@@ -1,7 +1,7 @@
-// Login guards a sign-in endpoint. Five failures in ten minutes lock an account
-// for fifteen, correct logins count for nothing, and one address cannot go
-// through a list of accounts. The one account is demo@example.com, with the
-// password "correct horse".
+// Login guards a sign-in endpoint. After five failures in ten minutes, another
+// attempt locks the account for fifteen. Correct logins count for nothing, and
+// one address cannot go through a list of accounts. The one account is
+// demo@example.com, with the password "correct horse".
 package main
 
 import (
@@ -9,7 +9,6 @@ import (
 	"encoding/json"
 	"log/slog"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/ratelayer/ratelayer/examples/internal/demo"
@@ -49,7 +48,7 @@ func signIn(mw *middleware.Middleware) http.HandlerFunc {
 			demo.Message(w, http.StatusBadRequest, "Send JSON with an email and a password.")
 			return
 		}
-		email := strings.ToLower(strings.TrimSpace(form.Email))
+		email := middleware.FieldKey(form.Email)
 		if !passwordMatches(email, form.Password) {
 			demo.Message(w, http.StatusUnauthorized, "The e-mail or the password is wrong.")
 			return

@@ -15,11 +15,11 @@ const (
 	rankRefused rank = 33
 )
 
-func rankOf(r *limiter.Result) rank {
+func rankOf(c *limiter.Check, r *limiter.Result) rank {
 	switch {
 	case !r.Allowed || r.Locked:
 		return rankRefused
-	case r.Remaining == 0:
+	case r.Remaining == 0 || c.Limit.Algorithm() == limiter.AlgorithmInFlight: // a slot outlasts its lease
 		return rankSpent
 	}
 	return rank(31 + bits.Len(uint(r.Limit-r.Remaining)) - bits.Len(uint(r.Limit)))

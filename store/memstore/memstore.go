@@ -26,7 +26,8 @@ const (
 // Config configures a [Store]. The zero value is ready to use.
 type Config struct {
 	// MaxEntries caps the memory. A key is one entry. A key with a log or a
-	// lockout is a few, and one more for each request in its log.
+	// lockout is a few, and one more for each request in its log, so keep the
+	// cap well above the count of any log.
 	//
 	// At the cap, expired keys go first, then those with least to lose, and keys
 	// that are being refused last of all. 0 or less means DefaultMaxEntries.
@@ -155,7 +156,7 @@ func (s *Store) Settle(_ context.Context, checks []limiter.Check, results []limi
 		c := sh.find(hash)
 		sh.load(c, &state)
 		state.Settle(&checks[i], now, &results[i])
-		grown := sh.save(c, now, &state, rankOf(&results[i]))
+		grown := sh.save(c, now, &state, rankOf(&checks[i], &results[i]))
 		sh.unlock(now)
 		s.account(grown)
 	}

@@ -127,7 +127,13 @@ func TestAFloodEvictsWhatLosesLeast(t *testing.T) {
 		refused.spend(100)
 		refused.spend(1)
 
+		slots := newKeys(t, store, "slots", 1, limiter.InFlight(1000))
+		slot, err := slots.limiter.Reserve(t.Context(), "0", 1)
+		require.NoError(t, err)
+
 		assert.Equal(t, 100_000, newKeys(t, store, "flood", 100_000, limit).spend(1))
+		assert.Equal(t, 1, slots.kept())
+		require.NoError(t, slot.Release(t.Context()))
 		assert.Equal(t, 1000, halfUsed.kept())
 		assert.Equal(t, 1000, longLived.kept())
 		stats := store.Stats()

@@ -52,7 +52,7 @@ func (sh *shard) decide(c counter, check *limiter.Check, now int64, blocked bool
 	if check.Mode&limiter.Peek != 0 {
 		return 0
 	}
-	return sh.save(c, now, &state, rankOf(r))
+	return sh.save(c, now, &state, rankOf(check, r))
 }
 
 // load fills in a zero state.
