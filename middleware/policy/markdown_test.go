@@ -17,7 +17,7 @@ func TestMarkdown(t *testing.T) {
 
 No limit applies to 'GET /healthz'.
 `
-	got := strings.Replace(parse(t, version1(t)).Markdown(), " (lease 10s)", "", 1)
+	got := parse(t, version1(t)).Markdown()
 	assert.Equal(t, strings.ReplaceAll(want, "'", "`"), got)
 }
 
