@@ -148,7 +148,7 @@ func (f feature) run(b *testing.B, store limiter.Store) {
 	}
 	h, status := mw.Handler(f.handler), cmp.Or(f.status, http.StatusOK)
 	if f.body == "" {
-		drive.Run(b, h, drive.Requests(clients, "/api/v1/documents/42", f.request), status)
+		drive.Run(b, h, clients, "/api/v1/documents/42", f.request, status)
 		return
 	}
 
@@ -158,7 +158,7 @@ func (f feature) run(b *testing.B, store limiter.Store) {
 	}
 	drive.Each(b, clients, func() func(int) bool {
 		var w drive.Writer
-		r, reader := drive.Requests(1, "/login", f.request)[0], new(strings.Reader)
+		r, reader := drive.Request(0, "/login", f.request), new(strings.Reader)
 		body := io.NopCloser(reader)
 		return func(i int) bool {
 			reader.Reset(bodies[i])

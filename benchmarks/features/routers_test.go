@@ -62,12 +62,7 @@ func BenchmarkRouter(b *testing.B) {
 						require.NoError(b, err)
 						h = mw.Handler(h)
 					}
-					// ServeMux writes to the request, so each core has its own.
-					drive.Each(b, clients, func() func(int) bool {
-						var w drive.Writer
-						requests := drive.Requests(clients, "/api/v1/documents/42", withHeader("X-User", "user-%d"))
-						return func(i int) bool { return w.Serve(h, requests[i]) == http.StatusOK }
-					})
+					drive.Run(b, h, clients, "/api/v1/documents/42", withHeader("X-User", "user-%d"), http.StatusOK)
 				})
 			}
 			run("bare", nil)

@@ -30,7 +30,7 @@ const clients = 1000
 func BenchmarkHTTPOneLayer(b *testing.B) {
 	eachLibrary(b, func(b *testing.B, l libraries.Library) {
 		h := l.Handler(roomy(clients), []libraries.KeyFunc{nil}, http.HandlerFunc(drive.OK))
-		drive.Run(b, h, drive.Requests(clients, "/", nil), http.StatusOK)
+		drive.Run(b, h, clients, "/", nil, http.StatusOK)
 	})
 }
 
@@ -38,17 +38,17 @@ func BenchmarkHTTPThreeLayers(b *testing.B) {
 	keys := []libraries.KeyFunc{nil, middleware.Header("X-User"), middleware.Header("X-Tenant")}
 	eachLibrary(b, func(b *testing.B, l libraries.Library) {
 		h := l.Handler(roomy(20), keys, http.HandlerFunc(drive.OK))
-		drive.Run(b, h, drive.Requests(clients, "/", func(i int, r *http.Request) {
+		drive.Run(b, h, clients, "/", func(i int, r *http.Request) {
 			r.Header.Set("X-User", fmt.Sprint("user-", i))
 			r.Header.Set("X-Tenant", fmt.Sprint("tenant-", i%20))
-		}), http.StatusOK)
+		}, http.StatusOK)
 	})
 }
 
 func BenchmarkHTTPRefused(b *testing.B) {
 	eachLibrary(b, func(b *testing.B, l libraries.Library) {
 		h := l.Handler(libraries.Quota{Count: 1, Period: limiter.MaxPeriod / 2}, []libraries.KeyFunc{nil}, http.HandlerFunc(drive.OK))
-		drive.Run(b, h, drive.Requests(clients, "/", nil), http.StatusTooManyRequests)
+		drive.Run(b, h, clients, "/", nil, http.StatusTooManyRequests)
 	})
 }
 

@@ -93,7 +93,7 @@ type load struct {
 
 func (l *load) run(ctx context.Context, service http.Handler) {
 	var w drive.Writer
-	r := drive.Requests(1, "/", nil)[0]
+	r := drive.Request(0, "/", nil)
 	for ctx.Err() == nil {
 		n := int(l.requests.Add(1))
 		r.RemoteAddr = netip.AddrPortFrom(drive.Addr(n), 50000).String()

@@ -3,10 +3,12 @@
 package drive
 
 import (
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"slices"
 	"testing"
 )
 
@@ -47,30 +49,45 @@ func Addr(n int) netip.Addr {
 	return netip.AddrFrom4([4]byte{byte(101 + n>>24), byte(n >> 16), byte(n >> 8), byte(n)})
 }
 
-// Requests returns a GET of target from each of n addresses, after edit if
-// that is not nil.
-func Requests(n int, target string, edit func(i int, r *http.Request)) []*http.Request {
-	requests := make([]*http.Request, n)
-	for i := range requests {
-		requests[i] = httptest.NewRequest(http.MethodGet, target, nil)
-		requests[i].RemoteAddr = netip.AddrPortFrom(Addr(i*7919), 50000).String()
-		if edit != nil {
-			edit(i, requests[i])
-		}
+// Request returns a GET of target from the nth address, after edit if that is
+// not nil.
+func Request(n int, target string, edit func(n int, r *http.Request)) *http.Request {
+	r := httptest.NewRequest(http.MethodGet, target, nil)
+	r.RemoteAddr = netip.AddrPortFrom(Addr(n*7919), 50000).String()
+	if edit != nil {
+		edit(n, r)
 	}
-	return requests
+	return r
 }
 
-// Run times h on the requests, in turn and on every core, and fails unless each
-// gets the status.
-func Run(b *testing.B, h http.Handler, requests []*http.Request, status int) {
-	var warm Writer
-	for _, r := range requests {
-		warm.Serve(h, r)
+// Run times h on a request from each of so many clients, in turn and on every
+// core, and fails unless each gets the status.
+//
+// A server hands over a request that it has just parsed, which is in the cache.
+// So each core has one request, and writes each client's texts into it.
+func Run(b *testing.B, h http.Handler, clients int, target string, edit func(n int, r *http.Request), status int) {
+	names := slices.Collect(maps.Keys(Request(0, target, edit).Header))
+	texts := make([][]string, clients)
+	for i := range texts {
+		r := Request(i, target, edit)
+		texts[i] = []string{r.RemoteAddr, r.URL.RawQuery}
+		for _, name := range names {
+			texts[i] = append(texts[i], r.Header.Get(name))
+		}
+		new(Writer).Serve(h, r)
 	}
-	Each(b, len(requests), func() func(int) bool {
-		var w Writer
-		return func(i int) bool { return w.Serve(h, requests[i]) == status }
+	Each(b, clients, func() func(int) bool {
+		w, r := new(Writer), Request(0, target, edit)
+		places := []*string{&r.RemoteAddr, &r.URL.RawQuery}
+		for _, name := range names {
+			places = append(places, &r.Header[name][0])
+		}
+		return func(i int) bool {
+			for n, place := range places {
+				*place = texts[i][n]
+			}
+			return w.Serve(h, r) == status
+		}
 	})
 }
 

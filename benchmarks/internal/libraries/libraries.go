@@ -72,8 +72,9 @@ func ratelayer(name string, algorithm func(int, time.Duration) limiter.Limit) Li
 		Allow: func(q Quota) func(string) bool {
 			l, err := limiter.New(memstore.New(memstore.Config{}), "bench", algorithm(q.Count, q.Period))
 			must(err)
+			ctx := context.Background()
 			return func(key string) bool {
-				res, err := l.Allow(context.Background(), key)
+				res, err := l.Allow(ctx, key)
 				return err == nil && res.Allowed
 			}
 		},
