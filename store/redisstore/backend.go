@@ -22,8 +22,8 @@ type backend struct {
 func (b *backend) Health() *remote.Health { return b.router.health }
 
 func (b *backend) Decide(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
-	if len(checks) > maxChecks {
-		return fmt.Errorf("redisstore: a request has at most %d checks, not %d", maxChecks, len(checks))
+	if err := validateSize(checks); err != nil {
+		return err
 	}
 	q := b.newRequest()
 	defer b.release(q)
@@ -71,6 +71,9 @@ func (b *backend) abandon(parts []*part) {
 }
 
 func (b *backend) Settle(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
+	if err := validateSize(checks); err != nil {
+		return err
+	}
 	q := b.newSettlement(checks, results)
 	defer b.release(q)
 	return q.run(ctx, stepSettle, results)
@@ -79,8 +82,7 @@ func (b *backend) Settle(ctx context.Context, checks []limiter.Check, results []
 func (b *backend) SettleLater(checks []limiter.Check, results []limiter.Result) {
 	q := b.newSettlement(checks, results)
 	q.divide(stepSettle, q.items, oneKey) // nobody will be there to try a finer grain
-	now := time.Now()
-	q.submit(q.parts, now, now.Add(b.router.health.Timeout()), false)
+	q.submit(q.parts, time.Now().Add(b.router.health.Timeout()), false)
 }
 
 func (b *backend) Reset(ctx context.Context, check limiter.Check) error {
@@ -88,6 +90,13 @@ func (b *backend) Reset(ctx context.Context, check limiter.Check) error {
 	defer b.release(q)
 	q.add(0, &check, limiter.Result{})
 	return q.run(ctx, stepReset, make([]limiter.Result, 1))
+}
+
+func validateSize(checks []limiter.Check) error {
+	if len(checks) > maxChecks {
+		return fmt.Errorf("redisstore: a request has at most %d checks, not %d", maxChecks, len(checks))
+	}
+	return nil
 }
 
 func (b *backend) newRequest() *request {

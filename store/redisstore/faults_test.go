@@ -31,9 +31,12 @@ func TestFaultOfOneServer(t *testing.T) {
 			cause: func(s *redistest.Server) { s.Do("config", "set", "maxmemory", 1) },
 			cure:  func(s *redistest.Server) { s.Do("config", "set", "maxmemory", 0) },
 		},
-		"refusing writes": {
-			cause: func(s *redistest.Server) { s.Do("config", "set", "min-replicas-to-write", 1) },
-			cure:  func(s *redistest.Server) { s.Do("config", "set", "min-replicas-to-write", 0) },
+		"made a replica": { // of itself, so that it never loads anything
+			cause: func(s *redistest.Server) {
+				host, port, _ := net.SplitHostPort(s.Addr)
+				s.Do("replicaof", host, port)
+			},
+			cure: func(s *redistest.Server) { s.Do("replicaof", "no", "one") },
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -257,4 +260,15 @@ func TestFaultThroughLimiter(t *testing.T) {
 	_, err = l.WithFailurePolicy(limiter.FailClosed).Allow(t.Context(), "+15550100")
 	require.ErrorIs(t, err, limiter.ErrUnavailable)
 	require.NotErrorIs(t, err, context.DeadlineExceeded)
+}
+
+// Were a refusal to count as a sign of health, the breaker would flap.
+func TestFaultOfWritesFailsRefusalsToo(t *testing.T) {
+	server := redistest.Start(t)
+	store, spent := newStore(t, server.Client(), exact()), hourly("spent", "", "", 1)
+	decide(t, store, spent)
+	server.Do("config", "set", "maxmemory", 1)
+	require.False(t, decide(t, store, spent)[0].Degraded)
+	require.True(t, decide(t, store, hourly("other", "", "", 1))[0].Degraded)
+	assert.True(t, decide(t, store, spent)[0].Degraded)
 }

@@ -37,7 +37,7 @@ type lane struct {
 	queue         []*batch
 }
 
-// A batch is parts that share a round trip, and the deadline of the first.
+// A batch is parts that share a round trip, and the earliest of their deadlines.
 type batch struct {
 	parts    []*part
 	weight   int
@@ -56,33 +56,29 @@ type batch struct {
 
 // submit sets p.batch, or else p.err. If inline is set and the lane is free,
 // the caller's goroutine does the sending, which saves two hand-overs.
-func (l *lane) submit(p *part, now, deadline time.Time, inline bool) {
+func (l *lane) submit(p *part, deadline time.Time, inline bool) {
 	weight := p.weight()
 	l.mu.Lock()
-	if n := len(l.queue); n > 0 {
-		b := l.queue[n-1]
-		early := deadline.Sub(b.deadline) // how much sooner p would have to give up
-		if b.weight+weight <= maxBatchWeight && early < l.router.health.Timeout()/2 && early > -time.Millisecond {
-			b.parts, b.weight, p.batch = append(b.parts, p), b.weight+weight, b
-			next := l.dequeue()
-			l.mu.Unlock()
-			l.start(next)
-			return
-		}
-		if n >= maxQueued && p.step == stepCheck { // what settles was let in once already
+	b := l.joinable(weight, deadline)
+	fresh := b == nil
+	if fresh {
+		if len(l.queue) >= maxQueued && p.step == stepCheck { // what settles was let in once already
 			l.mu.Unlock()
 			p.err = errQueueFull
 			return
 		}
+		b = &batch{deadline: deadline}
+		l.queue = append(l.queue, b)
+	} else if deadline.Before(b.deadline) {
+		b.deadline = deadline
+		b.timer.Reset(time.Until(deadline))
 	}
-
-	b := &batch{parts: []*part{p}, weight: weight, deadline: deadline}
-	p.batch = b
-	l.queue = append(l.queue, b)
+	b.parts, b.weight, p.batch = append(b.parts, p), b.weight+weight, b
 	next := l.dequeue()
-	if inline = inline && next == b; !inline {
+	inline = inline && fresh && next == b
+	if fresh && !inline {
 		b.done = make(chan struct{})
-		b.timer = time.AfterFunc(deadline.Sub(now), func() { l.expire(b) })
+		b.timer = time.AfterFunc(time.Until(deadline), func() { l.expire(b) })
 	}
 	l.mu.Unlock()
 
@@ -90,6 +86,19 @@ func (l *lane) submit(p *part, now, deadline time.Time, inline bool) {
 		next = l.run(b)
 	}
 	l.start(next)
+}
+
+// joinable returns the last batch in the queue if it has room, and if sharing
+// a deadline would leave nobody short of time.
+func (l *lane) joinable(weight int, deadline time.Time) *batch {
+	if len(l.queue) == 0 {
+		return nil
+	}
+	b := l.queue[len(l.queue)-1]
+	if b.weight+weight > maxBatchWeight || deadline.Sub(b.deadline).Abs() > l.router.health.Timeout()/4 {
+		return nil
+	}
+	return b
 }
 
 // dequeue returns the next batch if its time has come. A call beside another

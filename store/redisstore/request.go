@@ -106,11 +106,11 @@ func (q *request) divide(s step, items []item, g grain) {
 	}
 }
 
-func (q *request) submit(parts []part, now, deadline time.Time, inline bool) {
+func (q *request) submit(parts []part, deadline time.Time, inline bool) {
 	for i := range parts {
 		p := &parts[i]
 		if l := q.router.lane(p.items[0].key); l.breaker.Allow() {
-			l.submit(p, now, deadline, inline)
+			l.submit(p, deadline, inline)
 		} else {
 			p.err = remote.ErrOpen
 		}
@@ -120,8 +120,7 @@ func (q *request) submit(parts []part, now, deadline time.Time, inline bool) {
 // run sends the items, and copies the result of each one that Redis handled to
 // its place in results. It returns ctx's error, or why an item was not handled.
 func (q *request) run(ctx context.Context, s step, results []limiter.Result) (failure error) {
-	now := time.Now()
-	deadline := now.Add(q.router.health.Timeout())
+	deadline := time.Now().Add(q.router.health.Timeout())
 	g := anyKeys
 	if q.router.sharded.Load() {
 		g = oneSlot
@@ -139,7 +138,7 @@ func (q *request) run(ctx context.Context, s step, results []limiter.Result) (fa
 	}
 	own, hurried := ctx.Deadline()
 	hurried = hurried && !patient && own.Before(deadline)
-	q.submit(q.parts, now, deadline, q.router.prompt && !q.split && !hurried)
+	q.submit(q.parts, deadline, q.router.prompt && !q.split && !hurried)
 
 	for i := 0; i < len(q.parts); i++ { //nolint:intrange // a finer grain adds parts
 		p := &q.parts[i]
@@ -162,7 +161,7 @@ func (q *request) run(ctx context.Context, s step, results []limiter.Result) (fa
 			q.router.sharded.Store(true)
 			first := len(q.parts)
 			q.divide(s, p.items, p.grain+1)
-			q.submit(q.parts[first:], time.Now(), deadline, false)
+			q.submit(q.parts[first:], deadline, false)
 			cancelled = nil
 		default:
 			failure = remote.Unavailable(p.err)

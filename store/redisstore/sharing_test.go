@@ -260,6 +260,9 @@ func TestCallsThatRunLateChargeNothing(t *testing.T) {
 			close(gaveUp)
 			<-sent
 			awaitUsed(t, observer, slot, 0)
+			if name == "the call is late" {
+				assert.Empty(t, server.Info("commandstats", "cmdstat_set"), "the script wrote nothing")
+			}
 		})
 	}
 }
