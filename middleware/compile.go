@@ -95,7 +95,7 @@ func (p *plan) logger() *slog.Logger {
 func (p *plan) compileLayer(i int) error {
 	l := &p.layers[i]
 	l.Layer = p.Layers[i]
-	l.mode = l.checkMode()
+	l.check = limiter.Check{Layer: l.Name, Limit: l.Limit, Cost: 1, Mode: l.checkMode(), OnFailure: l.OnFailure}
 	p.reachable = p.reachable || l.Settles || p.ExposeDecision
 	if l.Refuse == nil {
 		l.Refuse = p.Refuse

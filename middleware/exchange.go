@@ -107,9 +107,8 @@ func (x *exchange) add(l *layer, r *http.Request) {
 		x.layers, x.results = slices.Grow(x.layers, cap(x.checks)), make([]limiter.Result, n, cap(x.checks))
 	}
 	x.checks = x.checks[:n+1]
-	c := &x.checks[n] // an earlier request's, with Key and Scope cleared
-	c.Limit = l.Limit
-	c.Layer, c.IP, c.Cost, c.Mode, c.OnFailure = l.Name, netip.Addr{}, 1, l.mode, l.OnFailure
+	c := &x.checks[n]
+	*c = l.check
 	if l.Key != nil {
 		c.Key = l.Key(r)
 	}
@@ -142,7 +141,7 @@ func (x *exchange) add(l *layer, r *http.Request) {
 			c.Cost = cost
 		}
 	}
-	if l.mode&limiter.Provisional != 0 {
+	if c.Mode&limiter.Provisional != 0 {
 		x.holds, x.provisional, x.unsure = true, true, x.unsure || !l.Shadow
 	}
 	x.layers = x.layers[:n+1]

@@ -11,7 +11,7 @@ import (
 // A layer is a Layer in a plan.
 type layer struct {
 	Layer
-	mode                        limiter.Mode
+	check                       limiter.Check // with all that does not depend on the request
 	warnedNoKey, warnedBadLimit sync.Once
 }
 

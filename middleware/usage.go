@@ -88,7 +88,8 @@ func (p *plan) checkFor(name string, caller Caller) (limiter.Check, error) {
 		return fail("the caller needs an IP")
 	}
 
-	c := limiter.Check{Layer: name, Scope: caller.Scope, Key: caller.Key, Limit: l.Limit, Cost: 1, Mode: limiter.Peek, OnFailure: l.OnFailure}
+	c := l.check
+	c.Scope, c.Key, c.Mode = caller.Scope, caller.Key, limiter.Peek
 	if l.countsByIP(caller.Key) {
 		c.IP = p.clientIP.Group(caller.IP.Unmap().WithZone(""))
 	}
