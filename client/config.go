@@ -23,6 +23,7 @@ type Config struct {
 	Attempts int
 	// MaxWait caps any one wait, at 366 days or less. Zero means 5 minutes. When
 	// a server asks for more, nobody waits: callers get the server's own answer.
+	// Only a deadline caps the time that a request spends in line behind others.
 	MaxWait time.Duration
 	// NoJitter turns off the random slack that is added to the wait for a retry.
 	NoJitter bool

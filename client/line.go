@@ -7,13 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/ratelayer/ratelayer/headers"
 )
 
-// A line is where a group's requests wait for their pacer. Only the first in
-// line watches the time; each wakes the next as it leaves.
+// A line is where a group's requests wait for their pacer. The first in line
+// watches the time, and each wakes the next as it leaves.
 type line struct {
 	hash uint64
 
@@ -37,11 +35,11 @@ type waiter struct {
 
 // enter returns when a request may be sent, or cannot be. The reason is empty
 // if it did not wait. Pace may be nil.
-func (l *line) enter(ctx context.Context, c claim, now time.Time, pace *rate.Limiter) (ticket, Reason, error) {
+func (l *line) enter(ctx context.Context, c claim, now time.Time, pace *pace) (ticket, Reason, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	open := l.pacer.atEase() || !l.pacer.opening().best.After(now)
-	if open && len(l.waiters) == 0 && !c.alone && (pace == nil || pace.AllowN(now, 1)) {
+	if open && len(l.waiters) == 0 && !c.alone && (pace == nil || pace.limiter.AllowN(now, 1)) {
 		return l.pacer.send(now), "", nil
 	}
 
@@ -59,49 +57,60 @@ func (l *line) enter(ctx context.Context, c claim, now time.Time, pace *rate.Lim
 	return l.pacer.send(time.Now()), reason, nil
 }
 
-// await blocks until w is first in line and both the pacer and the pace let it
-// go. The caller holds the lock, which is released while it sleeps.
-func (l *line) await(ctx context.Context, w *waiter, joined time.Time, pace *rate.Limiter) error {
+// await blocks until it is w's turn and both the pacer and the pace let it go.
+// The caller holds the lock, which is released while it sleeps.
+func (l *line) await(ctx context.Context, w *waiter, joined time.Time, pace *pace) error {
 	deadline, hasDeadline := ctx.Deadline()
-	var turn time.Time // reserved from the pace
-	for ctx.Err() == nil {
-		if w.alone && l.waiters[0] == w {
+	for paced := false; ctx.Err() == nil; {
+		first := l.waiters[0] == w
+		if w.alone && first {
 			l.pacer.singleFile()
 		}
 		now, o := time.Now(), l.pacer.opening()
+		// Until the server has answered it may have no limit at all, and that is no
+		// reason to time out behind others.
+		overtakes := !first && hasDeadline && l.pacer.answers == 0
 		if hasDeadline {
 			if o.earliest.After(deadline) {
 				return deadlineError{o.earliest.Sub(now)}
 			}
 			// Courtesy takes at most half of the time that the request has left.
 			from := later(o.safe, joined)
-			if latest := from.Add(max(deadline.Sub(from), 0) / 2); latest.Before(o.best) {
+			if latest := from.Add(max(deadline.Sub(from), 0) / 2); overtakes || latest.Before(o.best) {
 				o.best = latest
 			}
 		}
-		if l.waiters[0] != w {
-			l.sleep(ctx, w, nil)
-			continue
+		early := o.best.After(now)
+		if first {
+			l.stalled = early
 		}
-		if l.stalled = o.best.After(now); l.stalled {
-			l.stalls++
-			turn = time.Time{} // or it would go late, close to the next one
-			l.sleep(ctx, w, time.After(o.best.Sub(now)))
-			continue
-		}
-		if pace != nil && turn.IsZero() {
-			reservation := pace.ReserveN(now, 1)
-			if turn = now.Add(reservation.DelayFrom(now)); hasDeadline && turn.After(deadline) {
-				reservation.CancelAt(now)
-				return deadlineError{turn.Sub(now)}
-			}
-		}
-		if !turn.After(now) {
+		// A turn of the pace is used at once or lost, or it would come close to the next.
+		switch paced = paced && !early; {
+		case paced:
 			return nil
+		case !first && !overtakes:
+			l.sleep(ctx, w, nil)
+		case early:
+			if first {
+				l.stalls++
+			}
+			l.sleep(ctx, w, time.After(o.best.Sub(now)))
+		case pace == nil:
+			return nil
+		default:
+			if err := l.awaitPace(ctx, pace); err != nil {
+				return err
+			}
+			paced = true
 		}
-		l.sleep(ctx, w, time.After(turn.Sub(now)))
 	}
 	return context.Cause(ctx)
+}
+
+func (l *line) awaitPace(ctx context.Context, pace *pace) error {
+	l.mu.Unlock()
+	defer l.mu.Lock()
+	return pace.wait(ctx)
 }
 
 // A deadlineError is the timeout that waiting would have come to.

@@ -245,3 +245,43 @@ func TestOnWaitReportsEachWaitAndNoSecret(t *testing.T) {
 		}, s.waits)
 	})
 }
+
+func TestCancelledRequestsTakeNoTurnsOfThePace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := play(client.Config{PerSecond: 10}, reply{})
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(250*ms, cancel)
+		var wg sync.WaitGroup
+		for key := range 100 {
+			r := newRequest(t, http.MethodGet, fmt.Sprint("http://api.test/?apiKey=", key), nil).WithContext(ctx)
+			wg.Go(func() { _, _ = s.send(r) })
+		}
+		wg.Wait()
+		s.get(t, 1)
+		require.Len(t, s.arrivals, 4)
+		assert.Equal(t, 300*ms, s.arrivals[3].Round(ms))
+	})
+}
+
+func TestRetryKeepsToThePace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := play(client.Config{NoJitter: true, PerSecond: 0.5}, reply{status: 502}, reply{})
+		first := s.launch(t, 1)
+		time.Sleep(ms)
+		s.get(t, 2)
+		first()
+		assert.Equal(t, seconds(0, 2, 4, 6), s.arrivals)
+	})
+}
+
+func TestRequestDoesNotTimeOutInLineBeforeTheFirstAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := play(exact(), reply{after: time.Minute}, reply{})
+		slow := s.launch(t, 3)
+		synctest.Wait()
+		_, err := s.send(within(t, time.Second, plainGet(t)))
+		slow()
+		require.NoError(t, err)
+		assert.Equal(t, seconds(0, 0.5, 0.5, 0.5), s.arrivals)
+	})
+}

@@ -7,8 +7,6 @@ import (
 	"net/http"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/ratelayer/ratelayer/headers"
 )
 
@@ -18,7 +16,7 @@ import (
 type Transport struct {
 	config Config
 	fault  error
-	pace   *rate.Limiter // nil without PerSecond
+	pace   *pace // nil without PerSecond
 	lines  *lines
 }
 
@@ -32,7 +30,7 @@ func New(config Config) *Transport {
 		t.config.Group = Credential
 	}
 	if config.PerSecond > 0 {
-		t.pace = rate.NewLimiter(rate.Limit(config.PerSecond), 1)
+		t.pace = newPace(config.PerSecond)
 	}
 	return t
 }
