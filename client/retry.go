@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -17,8 +18,8 @@ const (
 	firstBackoff = time.Second
 	mostJitter   = time.Second
 
-	// A discarded body is read so that its connection can be used again, but not
-	// at any price.
+	// A body is read before a retry so that its connection can be used again, but
+	// not at any price.
 	drainBytes = 64 << 10
 	drainTime  = time.Second
 )
@@ -118,13 +119,25 @@ func rewound(r *http.Request) *http.Request {
 	return &again
 }
 
-func discard(resp *http.Response) {
+// release frees the connection of a response that is about to be retried. What
+// could be read of its body stays readable, in case the retry cannot be sent.
+func release(resp *http.Response) {
 	if resp == nil || resp.Body == nil {
 		return
 	}
-	giveUp := time.AfterFunc(drainTime, func() { resp.Body.Close() })
-	_, _ = io.CopyN(io.Discard, resp.Body, drainBytes)
+	body := resp.Body
+	giveUp := time.AfterFunc(drainTime, func() { body.Close() })
+	text, err := io.ReadAll(io.LimitReader(body, drainBytes))
 	if giveUp.Stop() {
-		resp.Body.Close()
+		body.Close()
 	}
+	var kept io.Reader = bytes.NewReader(text)
+	if err != nil || len(text) == drainBytes {
+		kept = io.MultiReader(kept, cutShort{})
+	}
+	resp.Body = io.NopCloser(kept)
 }
+
+type cutShort struct{}
+
+func (cutShort) Read([]byte) (int, error) { return 0, io.ErrUnexpectedEOF }

@@ -308,3 +308,33 @@ func TestOnlyFailuresThatCanHealAreRetried(t *testing.T) {
 		})
 	}
 }
+
+func TestRetryThatCannotGoInTimeReturnsTheLastAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := play(client.Config{PerSecond: 0.1}, reply{err: io.EOF})
+		_, err := s.send(within(t, 5*time.Second, plainGet(t)))
+		assert.Equal(t, io.EOF, err)
+
+		// Another request's refusal holds the line while the first waits to retry.
+		s = play(exact(), reply{status: http.StatusGatewayTimeout}, refusal("60"))
+		time.AfterFunc(ms, func() { _, _ = s.send(within(t, time.Second, plainGet(t))) })
+		resp, err := s.RoundTrip(within(t, 5*time.Second, plainGet(t)))
+		require.NoError(t, err)
+		text, err := io.ReadAll(resp.Body)
+		require.NoError(t, errors.Join(err, resp.Body.Close()))
+		assert.Equal(t, http.StatusGatewayTimeout, resp.StatusCode)
+		assert.Equal(t, "text", string(text))
+		assert.Equal(t, time.Second, s.elapsed())
+	})
+}
+
+func TestKeptBodySaysThatItWasCutShort(t *testing.T) {
+	resp, err := client.New(client.Config{PerSecond: 0.001, MaxWait: ms, Base: roundTripFunc(func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusBadGateway, Body: io.NopCloser(strings.NewReader(strings.Repeat("a", 1<<20)))}, nil
+	})}).RoundTrip(within(t, time.Minute, plainGet(t)))
+	require.NoError(t, err)
+	defer resp.Body.Close()
+	text, err := io.ReadAll(resp.Body)
+	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
+	assert.Len(t, text, 64<<10)
+}

@@ -49,18 +49,21 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, unsent(r, errors.New("client: the request has no URL"))
 	}
 	now := time.Now()
-	c := call{Transport: t, line: t.lines.get(r.URL.Host, t.config.Group(r)), started: now}
-	for c.attempt = 1; ; c.attempt++ {
-		resp, err := c.try(r, now)
-		if !c.worthRepeating(r, err) {
-			return resp, err
-		}
+	c := call{Transport: t, line: t.lines.get(r.URL.Host, t.config.Group(r)), started: now, attempt: 1}
+	resp, err := c.try(r, now)
+	for c.worthRepeating(r, err) {
 		if r = rewound(r); r == nil {
-			return resp, err
+			break
 		}
-		discard(resp)
-		now = time.Now()
+		release(resp)
+		c.attempt++
+		next, nextErr := c.try(r, time.Now())
+		if is[deadlineError](nextErr) { // the wait has grown, or the pace adds to it
+			break
+		}
+		resp, err = next, nextErr
 	}
+	return resp, err
 }
 
 // CloseIdleConnections passes [http.Client.CloseIdleConnections] on to the base
