@@ -9,17 +9,19 @@ import (
 	"time"
 
 	"github.com/ratelayer/ratelayer/internal/layername"
+	"github.com/ratelayer/ratelayer/internal/lease"
 )
 
 var errNeedsReserve = errors.New("limiter: an in-flight limit needs Reserve, so that the slot can be given back")
 
 // A Limiter applies one limit to any number of keys. It is safe for concurrent
-// use, holds no state of its own, and is cheap to make.
+// use, holds no counts of its own, and is cheap to make.
 type Limiter struct {
 	store     Store
 	name      string
 	limit     Limit
 	onFailure FailurePolicy
+	keeper    *lease.Keeper
 	bound     func(key string) Result // Allow, if the store is a Binder
 }
 
@@ -36,7 +38,7 @@ func New(store Store, name string, limit Limit) (*Limiter, error) {
 	if limit == Unlimited() {
 		store = unlimitedStore{}
 	}
-	l := &Limiter{store: store, name: name, limit: limit}
+	l := &Limiter{store: store, name: name, limit: limit, keeper: new(lease.Keeper)}
 	if binder, ok := store.(Binder); ok && limit.algorithm != AlgorithmInFlight {
 		l.bound = binder.Bind(store, l.check("", 1, 0))
 	}

@@ -14,10 +14,10 @@ type Reservation struct {
 	// does not change it.
 	Result
 
-	store  Store
-	keeper lease.Keeper
-	once   sync.Once
-	call   call
+	limiter *Limiter
+	mu      sync.Mutex
+	lease   lease.Lease
+	call    call
 }
 
 // Reserve charges n units to key if they fit, until the reservation is settled.
@@ -33,10 +33,10 @@ func (l *Limiter) Reserve(ctx context.Context, key string, n int) (*Reservation,
 	if err != nil {
 		return nil, err
 	}
-	r := &Reservation{Result: res, store: l.store}
+	r := &Reservation{Result: res, limiter: l}
 	r.call.checks[0], r.call.results[0] = l.check(key, n, Provisional), res
 	if res.Allowed && l.limit.algorithm == AlgorithmInFlight {
-		r.keeper.Start(l.limit.Period(), (*slot)(r))
+		l.keeper.Keep(&r.lease, (*slot)(r), l.limit.Period())
 	}
 	return r, nil
 }
@@ -46,28 +46,32 @@ type slot Reservation
 
 // Renew implements [lease.Holder]. If it fails, the next renewal tries again.
 func (s *slot) Renew() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	check := s.call.checks[0]
 	check.Mode |= Renew
-	_ = s.store.Settle(context.Background(), []Check{check}, s.call.results[:])
+	_ = s.limiter.store.Settle(context.Background(), []Check{check}, s.call.results[:])
 }
 
 // Settle replaces the reserved units with the true cost, even if ctx has ended.
 // A greater cost is charged whether or not it fits. An in-flight slot is freed
 // whatever the cost. Only the first call counts, and none on a refusal.
-func (r *Reservation) Settle(ctx context.Context, cost int) (err error) {
+func (r *Reservation) Settle(ctx context.Context, cost int) error {
 	if cost < 0 {
 		return negativeCost(cost)
 	}
-	r.once.Do(func() {
-		r.keeper.Stop()
-		check := &r.call.checks[0]
-		if check.Cost = cost; check.Limit.algorithm == AlgorithmInFlight {
-			check.Cost = 0
-		}
-		if r.call.results[0].Receipt.Open {
-			err = r.store.Settle(context.WithoutCancel(ctx), r.call.checks[:], r.call.results[:])
-		}
-	})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	check, receipt := &r.call.checks[0], &r.call.results[0].Receipt
+	r.limiter.keeper.Drop(&r.lease)
+	if !receipt.Open {
+		return nil
+	}
+	if check.Cost = cost; check.Limit.algorithm == AlgorithmInFlight {
+		check.Cost = 0
+	}
+	err := r.limiter.store.Settle(context.WithoutCancel(ctx), r.call.checks[:], r.call.results[:])
+	receipt.Open = false // after an error too: it may have gone through, and must not twice
 	return err
 }
 

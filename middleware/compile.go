@@ -13,6 +13,7 @@ import (
 	"github.com/ratelayer/ratelayer/internal/fault"
 	"github.com/ratelayer/ratelayer/internal/iprange"
 	"github.com/ratelayer/ratelayer/internal/layername"
+	"github.com/ratelayer/ratelayer/internal/lease"
 	"github.com/ratelayer/ratelayer/internal/route"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware/clientip"
@@ -36,6 +37,7 @@ type plan struct {
 	except   route.Table
 
 	exchanges   sync.Pool
+	keeper      lease.Keeper
 	failureLogs rate.Sometimes
 }
 

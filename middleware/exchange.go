@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/ratelayer/ratelayer/headers"
+	"github.com/ratelayer/ratelayer/internal/lease"
 	"github.com/ratelayer/ratelayer/internal/route"
 	"github.com/ratelayer/ratelayer/limiter"
 )
@@ -33,6 +34,7 @@ type exchange struct {
 	selected, spared route.Set
 	decision         Decision
 	settling         settling
+	lease            lease.Lease
 }
 
 func newExchange(p *plan) *exchange {

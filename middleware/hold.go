@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ratelayer/ratelayer/internal/lease"
 	"github.com/ratelayer/ratelayer/limiter"
 )
 
@@ -21,7 +20,6 @@ type hold struct {
 	mu       sync.Mutex
 	exchange *exchange // nil once the request is over
 	writer   outcomeWriter
-	keeper   lease.Keeper
 }
 
 // holdKey finds the innermost hold in a context.
@@ -44,7 +42,7 @@ func (x *exchange) serveHeld(w http.ResponseWriter, r *http.Request, next http.H
 		r = r.WithContext(h)
 	}
 	if shortest := x.shortestLease(); shortest > 0 {
-		h.keeper.Start(shortest, h)
+		x.plan.keeper.Keep(&x.lease, h, shortest)
 	}
 
 	status := statusPanicked
@@ -93,11 +91,14 @@ func (h *hold) answer(status int) {
 	}
 }
 
-// Renew implements [lease.Holder].
+// Renew extends the slots, for the plan's keeper.
 func (h *hold) Renew() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	x := h.exchange
+	if x == nil {
+		return
+	}
 	for i := range x.checks {
 		if c := &x.checks[i]; isSlot(c) {
 			x.stage(i, c.Cost, limiter.Renew)
@@ -108,11 +109,11 @@ func (h *hold) Renew() {
 
 // finish frees the slots, and lets every other open charge stand.
 func (h *hold) finish(status int) {
-	h.keeper.Stop()
 	defer func() { // even if CountIf panics
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		x := h.exchange
+		x.plan.keeper.Drop(&x.lease)
 		for i := range x.checks {
 			if c := &x.checks[i]; isSlot(c) {
 				x.stage(i, 0, 0)

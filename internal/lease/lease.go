@@ -6,40 +6,80 @@ import (
 	"time"
 )
 
-// renewalsPerLease lets one renewal fail without the slot being lost.
-const renewalsPerLease = 3
+const (
+	// renewalsPerLease lets one renewal fail without the slot being lost.
+	renewalsPerLease = 3
+	// tick is short beside the shortest lease, which is a second.
+	tick = 100 * time.Millisecond
+)
 
-// A Holder has slots.
+// A Holder has slots. Renew runs on a goroutine of its own, and can come just
+// after [Keeper.Drop].
 type Holder interface{ Renew() }
 
-// A Keeper renews a lease until it is stopped. It runs no goroutine between
-// renewals. The zero value is stopped.
+// A Lease is a holder's place in a [Keeper].
+type Lease struct {
+	holder         Holder
+	every          time.Duration
+	due            time.Time
+	previous, next *Lease
+}
+
+// A Keeper renews leases. Most work ends long before its first renewal, so they
+// share one timer, which runs only while there are any. The zero value is ready
+// to use.
 type Keeper struct {
-	mu    sync.Mutex
-	timer *time.Timer
+	mu      sync.Mutex
+	first   *Lease
+	ticking bool
 }
 
-// Start has the holder renew a few times in each lease until Stop.
-func (k *Keeper) Start(lease time.Duration, holder Holder) {
-	every := lease / renewalsPerLease
+// Keep has the holder renew a few times in each length, until Drop.
+func (k *Keeper) Keep(l *Lease, holder Holder, length time.Duration) {
+	l.holder, l.every = holder, length/renewalsPerLease
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.timer = time.AfterFunc(every, func() {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		if k.timer != nil {
-			k.timer.Reset(every)
-			holder.Renew()
+	if l.next = k.first; l.next != nil {
+		l.next.previous = l
+	}
+	k.first = l
+	if !k.ticking {
+		k.ticking = true
+		time.AfterFunc(tick, k.renewDue)
+	}
+}
+
+// Drop ends the renewals of l, if it is kept. It can then be kept again.
+func (k *Keeper) Drop(l *Lease) {
+	if l.holder == nil {
+		return
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if l.next != nil {
+		l.next.previous = l.previous
+	}
+	if l.previous != nil {
+		l.previous.next = l.next
+	} else {
+		k.first = l.next
+	}
+	*l = Lease{}
+}
+
+func (k *Keeper) renewDue() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	now := time.Now()
+	for l := k.first; l != nil; l = l.next {
+		if l.due.IsZero() { // it began within the last tick; Keep is spared the clock
+			l.due = now.Add(l.every - tick)
+		} else if !now.Before(l.due) {
+			l.due = now.Add(l.every - tick)
+			go l.holder.Renew()
 		}
-	})
-}
-
-// Stop ends the renewals, and waits for one that is under way.
-func (k *Keeper) Stop() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.timer != nil {
-		k.timer.Stop()
-		k.timer = nil
+	}
+	if k.ticking = k.first != nil; k.ticking {
+		time.AfterFunc(tick, k.renewDue)
 	}
 }
