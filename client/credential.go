@@ -2,6 +2,7 @@ package client
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 )
 
@@ -16,18 +17,27 @@ func Credential(r *http.Request) string {
 		}
 		joined += value
 	}
-	for _, name := range [...]string{"Authorization", "X-Api-Key", "Api-Key"} {
-		for _, value := range r.Header[name] {
+	// A Header that is written as a literal has keys that are not canonical.
+	var fields [3][]string
+	for name, values := range r.Header {
+		if i := indexFold(name, "Authorization", "X-API-Key", "API-Key"); i >= 0 {
+			fields[i] = values
+		}
+	}
+	for _, values := range fields {
+		for _, value := range values {
 			add(value)
 		}
 	}
 	for pair := range strings.SplitSeq(r.URL.RawQuery, "&") {
 		name, value, _ := strings.Cut(pair, "=")
-		for _, known := range [...]string{"apikey", "api_key", "api-key", "access_token"} {
-			if len(name) == len(known) && strings.EqualFold(name, known) {
-				add(value)
-			}
+		if indexFold(name, "apikey", "api_key", "api-key", "access_token") >= 0 {
+			add(value)
 		}
 	}
 	return joined
+}
+
+func indexFold(name string, known ...string) int {
+	return slices.IndexFunc(known, func(k string) bool { return len(name) == len(k) && strings.EqualFold(name, k) })
 }

@@ -285,3 +285,9 @@ func TestRequestDoesNotTimeOutInLineBeforeTheFirstAnswer(t *testing.T) {
 		assert.Equal(t, seconds(0, 0.5, 0.5, 0.5), s.arrivals)
 	})
 }
+
+func TestCredentialReadsHeadersInAnyCase(t *testing.T) {
+	r := plainGet(t)
+	r.Header = http.Header{"API-KEY": {"c"}, "X-API-Key": {"b"}, "authorization": {"a"}, "Accept": {"*/*"}}
+	assert.Equal(t, "a\nb\nc", client.Credential(r))
+}
