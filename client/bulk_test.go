@@ -43,6 +43,7 @@ func bucket(perMinute, burst int) limiter.Limit {
 }
 
 func TestBulkJobAgainstEachAlgorithm(t *testing.T) {
+	t.Parallel()
 	limits := append(algorithms(30), algorithms(200)...)
 	for _, limit := range append(limits, bucket(30, 2), bucket(60, 2), bucket(100, 3), bucket(600, 5)) {
 		t.Run(limit.String(), func(t *testing.T) { fiveWindows(limit, headers.Config{}).AssertClean(t) })
@@ -50,6 +51,7 @@ func TestBulkJobAgainstEachAlgorithm(t *testing.T) {
 }
 
 func TestBulkJobInEachDialect(t *testing.T) {
+	t.Parallel()
 	for name, fields := range map[string]headers.Config{
 		"seconds": {Reset: headers.ResetSeconds},
 		"draft 6": {Dialect: headers.Draft6},
@@ -63,6 +65,7 @@ func TestBulkJobInEachDialect(t *testing.T) {
 
 // Whole seconds are too coarse to follow these, so they cost time, but no 429.
 func TestBulkJobAgainstLimitsFinerThanReset(t *testing.T) {
+	t.Parallel()
 	for _, tc := range []struct {
 		limit    limiter.Limit
 		mostOver float64
@@ -88,6 +91,7 @@ func TestBulkJobAgainstLimitsFinerThanReset(t *testing.T) {
 }
 
 func TestBulkJobWithoutReset(t *testing.T) {
+	t.Parallel()
 	for _, limit := range []limiter.Limit{limiter.FixedWindow(30, time.Minute), limiter.AnchoredWindow(200, time.Minute)} {
 		t.Run(limit.String(), func(t *testing.T) {
 			fiveWindows(limit, headers.Config{Reset: headers.ResetUnixOnRefusal}).AssertOneRefusalPerWindow(t)
@@ -96,6 +100,7 @@ func TestBulkJobWithoutReset(t *testing.T) {
 }
 
 func TestBulkJobWithoutQuotaFields(t *testing.T) {
+	t.Parallel()
 	for _, limit := range append(algorithms(30), bucket(100, 3)) {
 		t.Run(limit.String(), func(t *testing.T) {
 			fiveWindows(limit, headers.Config{Dialect: headers.None}).AssertNoneLost(t)
@@ -104,6 +109,7 @@ func TestBulkJobWithoutQuotaFields(t *testing.T) {
 }
 
 func TestBulkJobOverHeavyAndLightRoutes(t *testing.T) {
+	t.Parallel()
 	for _, heavy := range algorithms(30) {
 		for _, every := range []int{2, 10} {
 			t.Run(heavy.String()+"/one in "+strconv.Itoa(every), func(t *testing.T) {
@@ -122,6 +128,7 @@ func TestBulkJobOverHeavyAndLightRoutes(t *testing.T) {
 }
 
 func TestBulkJobAgainstASlowHandler(t *testing.T) {
+	t.Parallel()
 	for _, limit := range append(algorithms(30), limiter.TokenBucket(10, time.Minute)) {
 		t.Run(limit.String(), func(t *testing.T) {
 			job := fiveWindows(limit, headers.Config{})
@@ -142,6 +149,7 @@ func TestBulkJobAgainstASlowHandler(t *testing.T) {
 }
 
 func TestBulkJobWithSkewedServerClock(t *testing.T) {
+	t.Parallel()
 	for _, skew := range []time.Duration{-time.Hour - 300*time.Millisecond, 700 * time.Millisecond, 24 * time.Hour} {
 		t.Run(skew.String(), func(t *testing.T) {
 			job := fiveWindows(bucket(60, 3), headers.Config{})
