@@ -32,8 +32,10 @@ func (d *document) policy(opts Options) (*Policy, error) {
 		return nil, report.err() // its other fields may mean anything
 	}
 	p := (&reader{Options: opts}).policy(file)
-	if _, err := middleware.New(p.config); err != nil {
-		report.addConfigFaults(err)
+	if !report.full() {
+		if _, err := middleware.New(p.config); err != nil {
+			report.addConfigFaults(err)
+		}
 	}
 	if err := report.err(); err != nil {
 		return nil, err

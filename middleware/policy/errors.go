@@ -11,7 +11,13 @@ import (
 	"github.com/ratelayer/ratelayer/internal/fault"
 )
 
-const maxReported = 100
+// These keep a file that is all mistakes quick to refuse. Reading stops at the
+// first mistake past maxReported, and maxItems bounds those that only the
+// middleware can find.
+const (
+	maxReported = 100
+	maxItems    = 100_000 // in all of a file's lists
+)
 
 // An Error is one mistake in a policy file. It quotes nothing from overrides.
 type Error struct {
@@ -43,6 +49,7 @@ func (e *Error) Unwrap() error { return e.Err }
 type report struct {
 	file     string
 	mistakes []*Error
+	items    int
 	places   map[string]value
 	failed   map[string]bool
 	names    map[string]string
@@ -51,6 +58,8 @@ type report struct {
 func newReport(file string) *report {
 	return &report{file: file, places: map[string]value{}, failed: map[string]bool{}, names: map[string]string{}}
 }
+
+func (r *report) full() bool { return len(r.mistakes) > maxReported }
 
 // fold drops the differences between ClientIP, client_ip and client-ip.
 func fold(name string) string {
@@ -68,6 +77,9 @@ func (r *report) addConfigFaults(err error) {
 	var faults fault.List
 	faults.Add("", cmp.Or(errors.Unwrap(err), err))
 	for _, f := range faults {
+		if r.full() {
+			return
+		}
 		var nearest value
 		follows := false
 		for path := fold(f.Path); !follows; path = path[:max(strings.LastIndexAny(path, ".["), 0)] {
@@ -104,7 +116,7 @@ func (r *report) err() error {
 	var errs []error
 	for i, mistake := range r.mistakes {
 		if i == maxReported {
-			errs = append(errs, &Error{File: r.file, Err: fmt.Errorf("and %d more mistakes", len(r.mistakes)-i)})
+			errs = append(errs, &Error{File: r.file, Err: errors.New("there are more mistakes")})
 			break
 		}
 		errs = append(errs, mistake)

@@ -148,7 +148,10 @@ func TestSizeLimits(t *testing.T) {
 	assert.Contains(t, mistakes(t, oneLayer("1/s", "refuse: {body: ["+strings.Repeat("ab,", 3000)+"]}")), "must be written as text")
 	many := mistakes(t, "layers: ["+strings.Repeat("{},", 1000)+"]")
 	assert.Equal(t, 100, strings.Count(many, "\n"))
-	assert.Contains(t, many, "and 1900 more mistakes")
+	assert.Contains(t, many, "p.yaml: there are more mistakes")
+
+	assert.Equal(t, "p.yaml:5: layers[0].except: the file's lists have more than 100000 items in all",
+		mistakes(t, oneLayer("1/s", "routes: [/a]", "except: ["+strings.Repeat("a,", 99_999)+"]")))
 }
 
 func TestLoadMissingFile(t *testing.T) {

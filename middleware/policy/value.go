@@ -27,8 +27,8 @@ type value struct {
 
 func (v value) present() bool { return v.node != nil }
 
-// ok reports that no mistake has been found in v itself.
-func (v value) ok() bool { return !v.report.failed[fold(v.path)] }
+// ok reports that no mistake has been found in v itself, and that reading goes on.
+func (v value) ok() bool { return !v.report.full() && !v.report.failed[fold(v.path)] }
 
 // failf reports that v is unusable, unless that is known.
 func (v value) failf(format string, args ...any) {
@@ -139,6 +139,11 @@ func (v value) items() []value {
 	if v.node.Kind != yaml.SequenceNode {
 		return []value{v}
 	}
+	if v.report.items+len(v.node.Content) > maxItems {
+		v.failf("the file's lists have more than %d items in all", maxItems)
+		return nil
+	}
+	v.report.items += len(v.node.Content)
 	items := make([]value, len(v.node.Content))
 	for i, node := range v.node.Content {
 		items[i] = v.child(fault.Index(v.path, i), node, node.Line)
@@ -219,7 +224,7 @@ func (m *mapping) field(name string) value {
 		e.read = true
 		if !v.present() {
 			v = m.child(v.path, e.value, e.key.Line)
-		} else if !e.merged {
+		} else if !e.merged && !m.report.full() {
 			again := v
 			again.line = e.key.Line
 			again.note(fmt.Errorf("it is set on line %d already", v.line))
@@ -239,6 +244,9 @@ func (m *mapping) required(name string) value {
 // done reports the fields that nobody asked for.
 func (m *mapping) done() {
 	for _, e := range m.entries {
+		if m.report.full() {
+			return
+		}
 		if e.read || m.path == "" && strings.HasPrefix(e.key.Value, "x-") {
 			continue
 		}
