@@ -31,22 +31,37 @@ type settings struct {
 	check                                      bool
 }
 
+// parseFlags refuses whatever would fall back on a built-in by accident, such as
+// "-check my.yaml", or a shell variable that is not set.
+func parseFlags(args []string) (s settings, err error) {
+	flags := flag.NewFlagSet("gateway", flag.ExitOnError)
+	flags.StringVar(&s.addr, "addr", "127.0.0.1:8080", "address to listen on")
+	flags.StringVar(&s.upstream, "upstream", "", "`URL` of the service to protect (default: a built-in one)")
+	flags.StringVar(&s.policy, "policy", "", "policy `file`, in YAML or JSON (default: a built-in one)")
+	flags.StringVar(&s.redis, "redis", "", "share the limits through the Redis at `URL` (redis://host:port)")
+	flags.StringVar(&s.metricsAddr, "metrics-addr", "", "`address` on which to serve /metrics and /limits (default: none)")
+	flags.BoolVar(&s.check, "check", false, "validate the policy, print its limits and exit")
+	_ = flags.Parse(args) // it exits on an error
+	if flags.NArg() > 0 {
+		return s, errors.New("there is an argument without a flag; a policy file goes after -policy")
+	}
+	flags.Visit(func(f *flag.Flag) {
+		if f.Value.String() == "" && f.Name != "redis" && f.Name != "metrics-addr" {
+			err = fmt.Errorf("-%s is empty; leave it out for the default", f.Name)
+		}
+	})
+	return s, err
+}
+
 func main() {
-	var s settings
-	flag.StringVar(&s.addr, "addr", "127.0.0.1:8080", "address to listen on")
-	flag.StringVar(&s.upstream, "upstream", "", "`URL` of the service to protect (default: a built-in one)")
-	flag.StringVar(&s.policy, "policy", "", "policy `file`, in YAML or JSON (default: a built-in one)")
-	flag.StringVar(&s.redis, "redis", "", "share the limits through the Redis at `URL` (redis://host:port)")
-	flag.StringVar(&s.metricsAddr, "metrics-addr", "", "`address` on which to serve /metrics and /limits (default: none)")
-	flag.BoolVar(&s.check, "check", false, "validate the policy, print its limits and exit")
-	flag.Parse()
-	if flag.NArg() > 0 { // or "-check my.yaml" would approve the built-in policy
-		fmt.Fprintf(os.Stderr, "unexpected argument %q; a policy file goes after -policy\n", flag.Arg(0))
+	s, err := parseFlags(os.Args[1:])
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
 		os.Exit(2)
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, s, os.Stdout, slog.Default())
+	err = run(ctx, s, os.Stdout, slog.Default())
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

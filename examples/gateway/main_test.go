@@ -137,3 +137,18 @@ func TestBadFlagEndsTheGateway(t *testing.T) {
 	}
 	require.NoError(t, ctx.Err())
 }
+
+func TestNoBuiltInStandsInByAccident(t *testing.T) {
+	for want, args := range map[string][]string{
+		"goes after -policy": {"-check", "my.yaml"},
+		"-policy is empty":   {"-check", "-policy", ""},
+		"-upstream is empty": {"-upstream="},
+		"-addr is empty":     {"-addr="},
+	} {
+		_, err := parseFlags(args)
+		require.ErrorContains(t, err, want)
+	}
+	s, err := parseFlags([]string{"-policy", "my.yaml", "-redis="})
+	require.NoError(t, err)
+	assert.Equal(t, settings{addr: "127.0.0.1:8080", policy: "my.yaml"}, s)
+}
