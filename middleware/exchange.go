@@ -1,7 +1,6 @@
 package middleware
 
 import (
-	"context"
 	"math/bits"
 	"net/http"
 	"net/netip"
@@ -27,9 +26,7 @@ type exchange struct {
 	// holds reports that a charge stays open while the handler runs, provisional
 	// that one depends on the handler, and unsure that the headers do too.
 	holds, provisional, unsure bool
-	// detached is then the request's context without its end. A call that was
-	// abandoned would leave a charge that nobody settles.
-	detached context.Context
+	hold                       *hold // nil unless the exchange outlasts the decision
 
 	selected, spared route.Set
 	decision         Decision
@@ -48,7 +45,7 @@ func (x *exchange) release() {
 	x.layers = x.layers[:0]
 	x.checks = x.checks[:0]
 	x.results = x.results[:0]
-	x.addr, x.err, x.detached = netip.Addr{}, nil, nil
+	x.addr, x.err, x.hold = netip.Addr{}, nil, nil
 	x.holds, x.provisional, x.unsure = false, false, false
 	x.plan.exchanges.Put(x)
 }

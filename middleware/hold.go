@@ -32,8 +32,16 @@ func (h *hold) Value(key any) any {
 	return h.Context.Value(key)
 }
 
+// detached is a hold as context.WithoutCancel would give it, again without the
+// allocation. A store call that was abandoned would leave a charge open.
+type detached hold
+
+func (*detached) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (*detached) Done() <-chan struct{}       { return nil }
+func (*detached) Err() error                  { return nil }
+
 func (x *exchange) serveHeld(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	h := &hold{Context: r.Context(), exchange: x}
+	h := x.hold
 	if x.provisional {
 		h.writer = outcomeWriter{ResponseWriter: w, hold: h}
 		w = &h.writer

@@ -1,7 +1,6 @@
 package middleware
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"net/netip"
@@ -82,11 +81,14 @@ func (m *Middleware) ClientIP(r *http.Request) netip.Addr {
 func (p *plan) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	x := p.exchanges.Get().(*exchange)
 	x.collect(r)
+	if x.holds || p.reachable {
+		x.hold = &hold{Context: r.Context(), exchange: x}
+	}
 	if len(x.checks) > 0 && !x.decide(w, r) {
 		x.release()
 		return
 	}
-	if x.holds || p.reachable {
+	if x.hold != nil {
 		x.serveHeld(w, r, next)
 		return
 	}
@@ -98,8 +100,7 @@ func (p *plan) serve(w http.ResponseWriter, r *http.Request, next http.Handler) 
 func (x *exchange) decide(w http.ResponseWriter, r *http.Request) (passes bool) {
 	p, ctx := x.plan, r.Context()
 	if x.holds {
-		x.detached = context.WithoutCancel(ctx)
-		ctx = x.detached
+		ctx = (*detached)(x.hold)
 	}
 	if err := p.Store.Decide(ctx, x.checks, x.results); err != nil {
 		return x.storeFailed(w, r, err)

@@ -102,7 +102,7 @@ func (x *exchange) settle() error {
 	if len(s.indexes) == 0 {
 		return nil
 	}
-	err := x.plan.Store.Settle(x.detached, s.checks, s.results)
+	err := x.plan.Store.Settle((*detached)(x.hold), s.checks, s.results)
 	for n, i := range s.indexes {
 		if err == nil {
 			x.results[i] = s.results[n]
