@@ -79,6 +79,8 @@ func describeSyntax(err *yaml.LoadError) string {
 		return err.Message + ", such as a tab in the indentation, a backtick or @"
 	case strings.HasPrefix(err.Message, "mapping values are not allowed"):
 		return err.Message + "; here and above, check the indentation, that a plain space follows each colon, and that comments start with #"
+	case strings.HasSuffix(err.Message, "expected ',' or ']'"):
+		return fmt.Sprintf("%s in the list from line %d; inside […], quote text that has a {wildcard}", err.Message, err.ContextMark.Line)
 	case err.ContextMark.Line != 0 && err.ContextMark.Line != err.Mark.Line:
 		return fmt.Sprintf("%s, %s from line %d", err.Message, err.ContextMsg, err.ContextMark.Line)
 	}

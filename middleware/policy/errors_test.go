@@ -72,7 +72,7 @@ func TestEachMistakeIsReportedOnce(t *testing.T) {
 		layer("key:"):                                                "layers[0].key: the list is empty",
 		layer("shadow:"):                                             "layers[0].shadow: the value is missing",
 		layer("shadow: maybe"):                                       `"maybe" is not true or false`,
-		layer("key: header:X API"):                                   "unknown key",
+		layer("key: header:X API"):                                   "a key has one name",
 		layer("key: [ip, bearer]"):                                   "layers[0].key[0]: to count each key apart",
 		layer("scope: ip"):                                           "is not a scope",
 		layer("when: ! internal"):                                    "YAML tags are not read",
@@ -157,4 +157,41 @@ func TestSizeLimits(t *testing.T) {
 func TestLoadMissingFile(t *testing.T) {
 	_, err := policy.Load("testdata/none.yaml", policy.Options{})
 	require.ErrorIs(t, err, fs.ErrNotExist)
+}
+
+// Each of these would load as one name that no request has.
+func TestNameThatCannotMatchIsAMistake(t *testing.T) {
+	override := func(key, fields string) string {
+		return oneLayer("1/s", "key: "+key, "scope: query:tenant", "overrides:", "- limit: 0", "  "+fields)
+	}
+	const runTogether = "this reads as one value"
+	for text, want := range map[string]string{
+		oneLayer("1/s", "routes: /a,/b"):                      runTogether,
+		oneLayer("1/s", "key: json:email, ip"):                runTogether,
+		override("query:k", "caller: a, b"):                   runTogether,
+		override("query:k", "caller:\n        a\n        b"):  runTogether,
+		override("query:k", "caller:\n      - a\n       - b"): runTogether,
+		override("query:k", "scope: a, b"):                    runTogether,
+		override("bearer", "caller: 'Bearer a'"):              `without "Bearer"`,
+		override("everyone", "caller: a"):                     "cannot be named",
+		oneLayer("1/s", "key: query:a + ip"):                  "a key has one name",
+		oneLayer("1/s", "when: has query:a and has query:b"):  "a key has one name",
+		oneLayer("1/s", "when: has query:a=1"):                "a key has one name",
+		oneLayer("1/s", "when: has header:A|B"):               "a key has one name",
+		oneLayer("1/s", "key: form:a# comment"):               "a key has one name",
+		oneLayer("1/s", "key: json:user.email"):               "top-level",
+		oneLayer("1/s", "routes: [/a/{id}]"):                  "quote text that has a {wildcard}",
+	} {
+		got := mistakes(t, text)
+		assert.Contains(t, got, want, text)
+		assert.NotContains(t, got, "\n", text)
+	}
+	for _, text := range []string{
+		oneLayer("1/s", "routes: '/a,b'", "key: form:user[email]", "when: has query:page.size"),
+		override("header:Authorization", "caller: 'Basic a'"),
+		override("query:k", "scope: North Town"),
+		override("everyone", "scope: 'Acme, Inc.'"),
+	} {
+		parse(t, text)
+	}
 }

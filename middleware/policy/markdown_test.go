@@ -24,7 +24,7 @@ No limit applies to 'GET /healthz'.
 func TestMarkdownKeepsTextAsText(t *testing.T) {
 	page := parse(t, oneLayer("1/s",
 		`description: "a|b\n# <i>&amp; [c](http://d) www.e *f* \\| \u202e{{g}}"`,
-		"key: 'query:`<b>|'")).Markdown()
+		"key: 'query:`<b>'", "routes: /a|b")).Markdown()
 	assert.Contains(t, page, ` a\|b \# \<i\>\&amp; \[c\](http\://d) www\.e \*f\* \\\| \{\{g\}\} |`)
-	assert.Contains(t, page, "| query parameter \\`\\<b\\>\\| |")
+	assert.Contains(t, page, "| query parameter \\`\\<b\\> | /a\\|b |")
 }

@@ -14,8 +14,9 @@ import (
 type key struct {
 	find  func(*http.Request) string // nil for the client's address, or no scope
 	label string
-	// caseless marks a key that find puts in lower case, and joined one of several parts.
-	caseless, joined bool
+	// caseless marks a key that find puts in lower case, and bearer a bearer token.
+	caseless, bearer bool
+	unnamed          string // why no override can name a value of the key, if so
 }
 
 // token is the name of a header or a cookie, by RFC 9110.
@@ -38,7 +39,10 @@ func (r *reader) key(v value) key {
 		}
 		parts, labels = append(parts, part.find), append(labels, part.label)
 	}
-	return key{find: middleware.Join(parts...), label: strings.Join(labels, " and "), joined: true}
+	return key{
+		find: middleware.Join(parts...), label: strings.Join(labels, " and "),
+		unnamed: "a key of several parts cannot be named; make one part the layer's scope",
+	}
 }
 
 func (r *reader) scope(v value) key {
@@ -59,9 +63,13 @@ func (r *reader) namedKey(v value, name string) key {
 	case kind == "ip" && !hasArg:
 		return key{}
 	case kind == "everyone" && !hasArg:
-		return key{find: middleware.Everyone, label: "all callers together"}
+		return key{find: middleware.Everyone, label: "all callers together", unnamed: `"everyone" tells no callers apart, so one cannot be named`}
 	case kind == "bearer" && !hasArg:
-		return key{find: middleware.BearerToken, label: "bearer token"}
+		return key{find: middleware.BearerToken, label: "bearer token", bearer: true}
+	case strings.ContainsAny(arg, " \t\n,=&|+#"):
+		v.failf("a key has one name, and no value or operator; join keys in a list, and register anything else in code")
+	case kind == "json" && strings.Contains(arg, "."):
+		v.failf("json:FIELD reads a top-level field; for a nested one, register a key in code")
 	case kind == "header" && token.MatchString(arg):
 		return key{find: middleware.Header(arg), label: "header " + code(arg), caseless: strings.EqualFold(arg, "Host")}
 	case kind == "cookie" && token.MatchString(arg):

@@ -148,7 +148,7 @@ func (o *overrides) group(scope value) *group {
 	if o.scope.find == nil {
 		scope.failf("the layer has no scope")
 	}
-	name := o.scope.spell(scope)
+	name := o.scope.spell(scope.single(","))
 	if o.scopes[name] == nil {
 		o.scopes[name] = new(group)
 	}
@@ -157,7 +157,7 @@ func (o *overrides) group(scope value) *group {
 
 func (o *overrides) addCaller(g *group, v value, id limitID) {
 	if o.key.find != nil {
-		put(&g.keys, o.hash(o.key.spell(v)), id, v)
+		put(&g.keys, o.hash(o.key.spell(v.single(", \n"))), id, v)
 		return
 	}
 	prefix, err := netip.ParsePrefix(v.text())
@@ -186,8 +186,11 @@ func (o *overrides) addDigest(g *group, v value, id limitID) {
 
 // spell returns v's text as the key's function would give it.
 func (k key) spell(v value) string {
-	if k.joined {
-		v.failf("a key of several parts cannot be named; make one part the layer's scope")
+	switch {
+	case k.unnamed != "":
+		v.failf("%s", k.unnamed)
+	case k.bearer && strings.HasPrefix(strings.ToLower(v.text()), "bearer "):
+		v.failf(`write the token alone, without "Bearer"`)
 	}
 	if k.caseless {
 		return strings.ToLower(strings.ToUpper(v.text()))

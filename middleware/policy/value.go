@@ -137,7 +137,7 @@ func (v value) items() []value {
 		return nil
 	}
 	if v.node.Kind != yaml.SequenceNode {
-		return []value{v}
+		return []value{v.single(",")}
 	}
 	if v.report.items+len(v.node.Content) > maxItems {
 		v.failf("the file's lists have more than %d items in all", maxItems)
@@ -149,6 +149,16 @@ func (v value) items() []value {
 		items[i] = v.child(fault.Index(v.path, i), node, node.Line)
 	}
 	return items
+}
+
+// single is v, where one of separators outside quotes would show a list that has
+// lost its brackets or dashes.
+func (v value) single(separators string) value {
+	const quoted = yaml.SingleQuotedStyle | yaml.DoubleQuotedStyle
+	if v.node.Style&quoted == 0 && strings.ContainsAny(strings.TrimSpace(v.node.Value), separators) {
+		v.failf("this reads as one value; if it is one, put it in quotes, and otherwise write a list as [a, b]")
+	}
+	return v
 }
 
 // filled is v, for a list that would mean "all" if it were empty.
