@@ -20,8 +20,10 @@ func (d *document) checkSuccessor(next *document, writtenInPlace bool) error {
 		return nil
 	case d.closed():
 		cause = `the policy in force marks its end and this file does not; its last line must be "..."`
-	case writtenInPlace && (!reachesEnd(next.root, d.root) || d.endsLine() && !next.endsLine()):
+	case writtenInPlace && !reachesEnd(next.root, d.root):
 		cause = `it stops before the end of the policy in force; if that is meant, add a last line "..."`
+	case writtenInPlace && d.endsLine() && !next.endsLine():
+		cause = "it has lost its final line break"
 	default:
 		return nil
 	}

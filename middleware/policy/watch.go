@@ -97,9 +97,12 @@ func (w *Watcher) poll() {
 	defer w.mu.Unlock()
 	before := w.last
 	w.last = look(w.path)
-	if !w.last.same(before) {
-		// A file that was missing a moment ago may have been created and then written.
-		w.pending, w.inPlace = true, before.err != nil || os.SameFile(before.info, w.last.info)
+	// A file that was missing a moment ago may have been created and then written.
+	inPlace := before.err != nil || os.SameFile(before.info, w.last.info)
+	// What was refused as half-written is meant, if it comes again as a new file.
+	confirmed := w.inPlace && !inPlace && !bytes.Equal(w.last.data, w.inForce)
+	if !w.last.same(before) || confirmed {
+		w.pending, w.inPlace = true, inPlace
 	} else if w.pending {
 		_ = w.reload() // which reports it
 	}

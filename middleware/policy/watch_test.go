@@ -274,3 +274,17 @@ func TestThousandReloadsUnderLoad(t *testing.T) {
 	assert.Equal(t, 4, store.Stats().Keys)
 	assert.Equal(t, strconv.FormatInt(limit+1000-sent.Load()-1, 10), serve(watcher.Middleware(), request("/")).Header().Get("X-RateLimit-Remaining"))
 }
+
+func TestFileThatLookedHalfWrittenAppliesOnceReplaced(t *testing.T) {
+	watch(t, threeLayers, func(w *watched) {
+		w.write(strings.TrimSuffix(threeLayers, "\n"))
+		w.refuses("it has lost its final line break")
+		w.write(firstLayer)
+		w.refuses("it stops before the end")
+		w.rename(firstLayer)
+		w.applies()
+		assert.Len(w, w.Policy().Config().Layers, 1)
+		w.rename(firstLayer)
+		assert.Empty(w, w.wait(4))
+	})
+}
