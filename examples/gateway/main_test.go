@@ -129,6 +129,7 @@ func TestBadFlagEndsTheGateway(t *testing.T) {
 	defer cancel()
 	for want, s := range map[string]settings{
 		"-upstream": {addr: "127.0.0.1:0", upstream: "localhost:3000"},
+		"password":  {addr: "127.0.0.1:0", upstream: "http://user:secret@127.0.0.1:3000"},
 		"none.yaml": {addr: "127.0.0.1:0", policy: "none.yaml"},
 		"port":      {addr: "127.0.0.1:0", metricsAddr: "127.0.0.1"},
 		"invalid":   {addr: "127.0.0.1:99999", metricsAddr: "127.0.0.1:0"},

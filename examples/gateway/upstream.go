@@ -21,6 +21,9 @@ func newUpstream(rawURL string, mw *middleware.Middleware, logger *slog.Logger) 
 	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
 		return nil, errors.New("-upstream: want a URL such as http://127.0.0.1:3000")
 	}
+	if target.User != nil {
+		return nil, errors.New("-upstream: a user and password in the URL would not be sent; leave them out")
+	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = transport.MaxIdleConns // there is only one host
 	proxy := httputil.ReverseProxy{
