@@ -25,7 +25,7 @@ const (
 )
 
 // A library makes callers whose requests each pass some layers. Every layer has
-// its own 10,000 keys, so requests that share a call share no key.
+// its own limit and its own 10,000 keys, so requests that share a call share no key.
 type library struct {
 	name string
 	new  func(tb testing.TB, client goredis.UniversalClient, layers int) func() request
@@ -33,9 +33,9 @@ type library struct {
 
 func libraries() []library {
 	return []library{
-		{"fixed", ours(limiter.Check{Limit: limiter.FixedWindow(count, period), Cost: 1}, oneScope)},
-		{"sliding", ours(limiter.Check{Limit: limiter.SlidingWindow(count, period), Cost: 1}, oneScope)},
-		{"bucket", ours(limiter.Check{Limit: limiter.TokenBucket(count, period), Cost: 1}, oneScope)},
+		{"fixed", ours(limiter.FixedWindow(count, period), oneScope)},
+		{"sliding", ours(limiter.SlidingWindow(count, period), oneScope)},
+		{"bucket", ours(limiter.TokenBucket(count, period), oneScope)},
 		{"ulule", peer(newUlule)},
 		{"redis_rate", peer(newRedisRate)},
 		{"throttled", peer(newThrottled)},
@@ -58,19 +58,20 @@ const (
 	noScope  placement = false
 )
 
-func ours(template limiter.Check, scoped placement) func(testing.TB, goredis.UniversalClient, int) func() request {
+func ours(limit limiter.Limit, scoped placement) func(testing.TB, goredis.UniversalClient, int) func() request {
 	return func(tb testing.TB, client goredis.UniversalClient, layers int) func() request {
 		store, names := newStore(tb, client), layerNames()[:layers]
 		var keys [][]string
-		for _, name := range names {
-			keys = append(keys, keyNames(name))
+		var limits []limiter.Limit
+		for i, name := range names {
+			keys, limits = append(keys, keyNames(name)), append(limits, limit.WithCount(count+i))
 		}
 		return func() request {
 			checks, results := make([]limiter.Check, layers), make([]limiter.Result, layers)
 			return func(n int) bool {
 				for i, name := range names {
-					checks[i] = template
-					if checks[i].Layer, checks[i].Key = name, keys[i][n]; scoped && i > 0 {
+					checks[i] = limiter.Check{Layer: name, Key: keys[i][n], Limit: limits[i], Cost: 1}
+					if scoped && i > 0 {
 						checks[i].Scope = keys[0][n]
 					}
 				}

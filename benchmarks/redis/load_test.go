@@ -72,10 +72,12 @@ func (d deployment) settledMemory(tb testing.TB) float64 {
 // A request makes the nth request, and reports whether it got the verdict expected.
 type request func(n int) bool
 
-// measure times requests on keys that have each had one before.
+// measure times requests on keys that have each had two before.
 func (d deployment) measure(b *testing.B, callers int, newCaller func() request) {
 	d.flush()
-	load(b, 64, min(b.N, keyCount), newCaller)
+	if b.N > 1 { // a run of one only tests the benchmark
+		load(b, 64, 2*keyCount, newCaller)
+	}
 	d.time(b, callers, newCaller)
 }
 

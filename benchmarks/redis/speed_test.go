@@ -16,7 +16,7 @@ import (
 func BenchmarkStandalone(b *testing.B) { compare(b, standalone(b), libraries()) }
 
 func BenchmarkCluster(b *testing.B) {
-	unscoped := library{"unscoped", ours(limiter.Check{Limit: limiter.TokenBucket(count, period), Cost: 1}, noScope)}
+	unscoped := library{"unscoped", ours(limiter.TokenBucket(count, period), noScope)}
 	compare(b, cluster(b), append(libraries(), unscoped))
 }
 
@@ -37,7 +37,7 @@ func compare(b *testing.B, d deployment, libraries []library) {
 func BenchmarkFlood(b *testing.B) {
 	d := standalone(b)
 	flood := func(b *testing.B, limit func(http.Handler) http.Handler) {
-		handler, r := limit(http.HandlerFunc(drive.OK)), drive.Requests(1, "/", nil)[0]
+		handler, r := limit(http.HandlerFunc(drive.OK)), drive.Request(0, "/", nil)
 		commands := func() float64 { return d.sum(b, "stats", "total_commands_processed") }
 		d.flush()
 		require.Equal(b, http.StatusOK, new(drive.Writer).Serve(handler, r))

@@ -54,8 +54,8 @@ type batch struct {
 	late error
 }
 
-// submit sets p.batch, or else p.err. If inline is set and the lane is free,
-// the caller's goroutine does the sending, which saves two hand-overs.
+// submit sets p.batch, or else p.err. If inline is set and p's batch can go at
+// once, the caller's goroutine does the sending, which saves two hand-overs.
 func (l *lane) submit(p *part, deadline time.Time, inline bool) {
 	weight := p.weight()
 	l.mu.Lock()
@@ -67,7 +67,7 @@ func (l *lane) submit(p *part, deadline time.Time, inline bool) {
 			p.err = errQueueFull
 			return
 		}
-		b = &batch{deadline: deadline}
+		b = &batch{parts: make([]*part, 0, min(1+l.sendingWeight, maxBatchWeight)), deadline: deadline}
 		l.queue = append(l.queue, b)
 	} else if deadline.Before(b.deadline) {
 		b.deadline = deadline
@@ -75,7 +75,7 @@ func (l *lane) submit(p *part, deadline time.Time, inline bool) {
 	}
 	b.parts, b.weight, p.batch = append(b.parts, p), b.weight+weight, b
 	next := l.dequeue()
-	inline = inline && fresh && next == b
+	inline = inline && next == b
 	if fresh && !inline {
 		b.done = make(chan struct{})
 		b.timer = time.AfterFunc(time.Until(deadline), func() { l.expire(b) })
