@@ -11,7 +11,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"os/signal"
 	"strings"
@@ -56,11 +55,8 @@ func Store(namespace, redisURL string) (limiter.Store, error) {
 		return memstore.New(memstore.Config{}), nil
 	}
 	options, err := redis.ParseURL(redisURL)
-	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		err = withURL.Err // the URL may hold a password
-	}
-	if err != nil {
-		return nil, fmt.Errorf("-redis: %w", err)
+	if err != nil { // its text can quote a password
+		return nil, errors.New("-redis: want a URL such as redis://host:port, with any password percent-encoded")
 	}
 	return redisstore.New(redis.NewClient(options), redisstore.Config{Namespace: namespace})
 }
