@@ -172,6 +172,24 @@ func TestDocumentedACLIsEnough(t *testing.T) {
 	require.ErrorIs(t, store.Decide(t.Context(), []limiter.Check{check}, make([]limiter.Result, 1)), limiter.ErrUnavailable)
 }
 
+func TestDocumentedClusterACLIsEnough(t *testing.T) {
+	t.Parallel()
+	servers := redistest.StartCluster(t)
+	for _, master := range servers.Masters {
+		master.Do("acl", "setuser", "limits", "on", "nopass", "~api:*",
+			"+evalsha", "+eval", "+time", "+mget", "+set", "+setrange", "+del",
+			"+cluster|slots", "+cluster|shards", "+command", "+asking")
+	}
+	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{servers.Masters[0].Addr}, Username: "limits", Password: "unchecked"})
+	defer client.Close()
+	cfg := exact()
+	cfg.Namespace = "api"
+	store := newStore(t, client, cfg)
+	for i := range 20 {
+		assert.False(t, decide(t, store, hourly("layer", "", strconv.Itoa(i), 1))[0].Degraded)
+	}
+}
+
 func TestDroppedStoresLeaveNothing(t *testing.T) {
 	client := standalone(t)()
 	use := func() {
