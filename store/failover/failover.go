@@ -92,17 +92,27 @@ func (s *Store) Decide(ctx context.Context, checks []limiter.Check, results []li
 		return err
 	}
 	question := s.refusals.question(checks)
-	if s.refusals.recall(question, results) {
+	if known := s.refusals.recall(question); known != nil {
+		known.repeat(question, results)
 		return nil
 	}
 	err := s.remote.Decide(ctx, checks, results)
-	switch {
-	case err == nil:
+	if err == nil {
 		s.refusals.remember(question, checks, results)
-	case errors.Is(err, limiter.ErrUnavailable):
-		return s.applyPolicies(ctx, checks, results, err)
 	}
-	return err
+	if !errors.Is(err, limiter.ErrUnavailable) {
+		return err
+	}
+
+	// A flood can starve this process until a call times out, while the same
+	// request from another goroutine got its answer.
+	question = s.refusals.question(checks)
+	if known := s.refusals.recall(question); known != nil {
+		remote.Undo(s.remote, checks, results)
+		known.repeat(question, results)
+		return nil
+	}
+	return s.applyPolicies(ctx, checks, results, err)
 }
 
 // Settle implements [limiter.Store], even if ctx has ended. Each charge goes to
@@ -150,7 +160,7 @@ type Stats struct {
 	Degraded bool
 	// Errors is how many remote calls have failed. One call can carry many requests.
 	Errors uint64
-	// Remembered is how many requests were refused without a remote call.
+	// Remembered is how many requests were refused from memory.
 	Remembered uint64
 	// Local describes the store that counts during an outage.
 	Local memstore.Stats

@@ -75,24 +75,28 @@ func (m *refusals) counter(c *limiter.Check) uint64 {
 	return maphash.Comparable(m.seed, identity{c.Layer, c.Scope, c.Key, c.IP.As16()})
 }
 
-// recall fills in results if the question was refused a moment ago.
-func (m *refusals) recall(q question, results []limiter.Result) bool {
+// recall returns the refusal that the question got a moment ago, or nil.
+func (m *refusals) recall(q question) *refusal {
 	slots := m.slots.Load()
 	if slots == nil || q.hash == 0 {
-		return false
+		return nil
 	}
 	known := slots[q.hash%refusalSlots].Load()
 	if known == nil || known.hash != q.hash || q.asked >= known.until {
-		return false
+		return nil
 	}
+	m.recalled.Add(1)
+	return known
+}
+
+// repeat fills in results, with the waits as they are when q is asked.
+func (known *refusal) repeat(q question, results []limiter.Result) {
 	passed := max(q.asked-known.answered, 0).Truncate(time.Microsecond)
 	for i, r := range known.results {
 		r.Receipt.At += passed.Microseconds()
 		r.RetryAfter, r.ResetAfter = max(r.RetryAfter-passed, 0), max(r.ResetAfter-passed, 0)
 		results[i] = r
 	}
-	m.recalled.Add(1)
-	return true
 }
 
 // remember keeps the results if they refuse the request. The store decided

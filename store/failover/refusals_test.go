@@ -3,6 +3,7 @@ package failover_test
 import (
 	"net/netip"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -106,5 +107,19 @@ func TestResetAndRefundEndARememberedRefusal(t *testing.T) {
 			require.NoError(r, release(charged))
 			assert.True(r, r.decide(other, c)[1].Allowed)
 		}
+	})
+}
+
+func TestRefusalThatArrivesMeanwhileBeatsTheFailurePolicy(t *testing.T) {
+	run(t, failover.Config{}, func(r *rig) {
+		c := hourly("layer", 1)
+		r.decide(c)
+		r.remote.delay.Store(int64(time.Second))
+		slow := make(chan []limiter.Result)
+		go func() { slow <- r.decide(c) }()
+		synctest.Wait()
+		r.remote.delay.Store(0)
+		r.decide(c)
+		assert.False(r, (<-slow)[0].Allowed)
 	})
 }
