@@ -2,7 +2,9 @@ package middleware_test
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -83,6 +85,25 @@ func TestBodyKeys(t *testing.T) {
 		assert.Equal(t, step.remaining, remainingOf(s.serve(r)), "%.40s", step.body)
 		assert.Zero(t, strings.Compare(step.body, read), "the handler read other bytes")
 	}
+}
+
+func TestTheRestOfALongBodyIsNotTakenForARequest(t *testing.T) {
+	s := newService(t, middleware.Config{Layers: layers{{Name: "json", Limit: perMinute(9), Key: middleware.JSONField("email")}}}, nil)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer r.Body.Close() // the server's own body, not the limiter's stand-in
+		s.handler.ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	conn, err := net.Dial("tcp", server.Listener.Addr().String())
+	require.NoError(t, err)
+	defer conn.Close()
+
+	chunk := strings.Repeat("x\r\n", 120<<10)
+	go func() { // the server may stop reading
+		_, _ = fmt.Fprintf(conn, "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", len(chunk), chunk)
+	}()
+	responses, _ := io.ReadAll(conn) // it can end in a reset
+	assert.Equal(t, 1, strings.Count(string(responses), "HTTP/1.1 "), "%s", responses)
 }
 
 func FuzzQuery(f *testing.F) {

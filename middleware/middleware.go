@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/ratelayer/ratelayer/internal/bodyfield"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware/clientip"
 	"github.com/ratelayer/ratelayer/store/memstore"
@@ -53,6 +54,7 @@ func ByIP(limit limiter.Limit, trustedProxies ...string) func(http.Handler) http
 func (m *Middleware) Handler(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		m.plan.Load().serve(w, r, next)
+		bodyfield.Restore(r)
 	})
 }
 

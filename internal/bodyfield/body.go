@@ -46,6 +46,14 @@ func peek(r *http.Request) []byte {
 	return body.unread
 }
 
+// Restore gives an unfinished body back to the HTTP/1 server, once the handler
+// has returned. The server then sees if outer middleware closes it early.
+func Restore(r *http.Request) {
+	if body, ok := r.Body.(*replay); ok && body.serverCloses {
+		r.Body = body.source
+	}
+}
+
 func isEncoded(h http.Header) bool {
 	return slices.ContainsFunc(h["Content-Encoding"], func(coding string) bool {
 		return coding != "" && !strings.EqualFold(coding, "identity")
