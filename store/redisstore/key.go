@@ -20,6 +20,8 @@ const (
 	tagLen      = tagBytes / 3 * 4
 	digestLen   = digestBytes / 3 * 4
 	maxLayerLen = 64
+	// pieceLen is the most of one field that is copied at a time.
+	pieceLen = 512
 )
 
 // A namer makes key names: namespace:version:layer:{tag}digest. It is not safe
@@ -42,17 +44,22 @@ func (n *namer) key(c *limiter.Check) string {
 		n.name = append(n.name, b)
 	}
 
+	if n.hash == nil {
+		n.hash = newHash(n.secret)
+	}
 	var ip []byte
 	if c.IP.IsValid() {
 		ip = new(c.IP.As16())[:]
 	}
 	switch {
 	case c.Scope != "":
-		n.input = append(append(n.input[:0], 't'), c.Scope...)
+		n.input = append(n.input[:0], 't')
+		n.addText(c.Scope)
 	case ip != nil:
 		n.input = append(append(n.input[:0], 'a'), ip...)
 	default:
-		n.input = append(append(n.input[:0], 't'), c.Key...)
+		n.input = append(n.input[:0], 't')
+		n.addText(c.Key)
 	}
 	n.name = append(n.name, ":{"...)
 	n.appendDigest(tagBytes)
@@ -60,25 +67,37 @@ func (n *namer) key(c *limiter.Check) string {
 
 	n.input = binary.AppendUvarint(append(n.input[:0], byte(c.Limit.Algorithm())), uint64(c.Limit.Period().Microseconds()))
 	for _, field := range [...]string{c.Layer, c.Scope, c.Key} {
-		n.input = append(binary.AppendUvarint(n.input, uint64(len(field))), field...)
+		n.input = binary.AppendUvarint(n.input, uint64(len(field)))
+		n.addText(field)
 	}
 	n.input = append(n.input, ip...)
 	n.appendDigest(digestBytes)
 	return string(n.name)
 }
 
+func newHash(secret []byte) hash.Hash {
+	if len(secret) > 0 {
+		return hmac.New(sha256.New, secret)
+	}
+	return sha256.New()
+}
+
+// addText adds to the input. A caller chooses how long text is, so it is hashed
+// a piece at a time and never copied whole.
+func (n *namer) addText(text string) {
+	for len(text) > pieceLen {
+		n.input = append(n.input, text[:pieceLen]...)
+		n.hash.Write(n.input)
+		n.input, text = n.input[:0], text[pieceLen:]
+	}
+	n.input = append(n.input, text...)
+}
+
 // appendDigest adds the first bytes of the input's digest to the name.
 func (n *namer) appendDigest(size int) {
-	switch {
-	case n.hash != nil:
-		n.hash.Reset()
-	case len(n.secret) > 0:
-		n.hash = hmac.New(sha256.New, n.secret)
-	default:
-		n.hash = sha256.New()
-	}
 	n.hash.Write(n.input)
 	n.sum = n.hash.Sum(n.sum[:0])
+	n.hash.Reset()
 	n.name = base64.RawURLEncoding.AppendEncode(n.name, n.sum[:size])
 }
 

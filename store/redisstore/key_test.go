@@ -1,8 +1,12 @@
 package redisstore_test
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -21,6 +25,38 @@ func TestKeyNamesAreStable(t *testing.T) {
 	client, check := fake(t)(), hourly("user", "north", "ann@example.com", 5)
 	assert.Equal(t, "api:1:user:{akjg}I8_mMItee8UY0Sje", newStore(t, client, redisstore.Config{Namespace: "api"}).KeyName(check))
 	assert.Equal(t, "api:1:user:{BwDl}ywbSr2R47srjiDQ2", newStore(t, client, redisstore.Config{Namespace: "api", Secret: []byte("pepper")}).KeyName(check))
+}
+
+func TestLongKeysKeepTheirNames(t *testing.T) {
+	client, names := fake(t)(), sha256.New()
+	text := strings.Repeat("0123456789abcdefg", 200)
+	for _, secret := range []string{"", "pepper"} {
+		store := newStore(t, client, redisstore.Config{Namespace: "api", Secret: []byte(secret)})
+		for size := range len(text) {
+			fmt.Fprintln(names, store.KeyName(hourly("user", "", text[:size], 5)))
+			fmt.Fprintln(names, store.KeyName(hourly(text[:size/2], text[:size], text[size:], 5)))
+		}
+	}
+	assert.Equal(t, "6f7feaae722b5095426cdc130464f801", hex.EncodeToString(names.Sum(nil)[:16]))
+}
+
+func TestLongKeysAreNotCopied(t *testing.T) {
+	long := strings.Repeat("x", 4<<20)
+	server := redistest.Start(t)
+	cfg := exact()
+	cfg.Failover.Remember = 0
+	store := newStore(t, server.Client(), cfg)
+	decide(t, store, hourly("short", "", "", 1))
+	for _, degraded := range []bool{false, true} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		r := decide(t, store, hourly("tenant", "", long, 1), hourly("user", long, long, 1))[0]
+		runtime.ReadMemStats(&after)
+		assert.Equal(t, degraded, r.Degraded)
+		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(len(long)/8))
+		server.Do("config", "set", "maxmemory", 1)
+		long = long[1:]
+	}
 }
 
 // hashTag finds a key's tag by Redis's rule.
