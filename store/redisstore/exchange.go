@@ -112,7 +112,7 @@ func (e *exchange) release() {
 // transmit makes one attempt at the calls, in one round trip.
 func (l *lane) transmit(ctx context.Context, calls []*call, deadline time.Time) {
 	r := l.router
-	h := header{saveAll: l.breaker.Failing()}
+	h := header{mustWrite: l.breaker.Failing()}
 	if r.clock != nil {
 		h.now = r.clock()
 	}

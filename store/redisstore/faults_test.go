@@ -262,13 +262,21 @@ func TestFaultThroughLimiter(t *testing.T) {
 	require.NotErrorIs(t, err, context.DeadlineExceeded)
 }
 
-// Were a refusal to count as a sign of health, the breaker would flap.
-func TestFaultOfWritesFailsRefusalsToo(t *testing.T) {
+// Were a call that writes nothing to count as a sign of health, the breaker would flap.
+func TestFaultOfWritesFailsOtherCallsToo(t *testing.T) {
 	server := redistest.Start(t)
-	store, spent := newStore(t, server.Client(), exact()), hourly("spent", "", "", 1)
-	decide(t, store, spent)
-	server.Do("config", "set", "maxmemory", 1)
-	require.False(t, decide(t, store, spent)[0].Degraded)
-	require.True(t, decide(t, store, hourly("other", "", "", 1))[0].Degraded)
-	assert.True(t, decide(t, store, spent)[0].Degraded)
+	spent, closed, peek := hourly("spent", "", "", 1), hourly("closed", "", "", 0), hourly("peek", "", "", 1)
+	peek.Mode = limiter.Peek
+	for _, c := range []limiter.Check{spent, closed, peek} {
+		store := newStore(t, server.Client(), exact())
+		decide(t, store, spent)
+		server.Do("config", "set", "maxmemory", 1)
+		require.False(t, decide(t, store, c)[0].Degraded, c.Layer)
+		require.True(t, decide(t, store, hourly("other", "", "", 1))[0].Degraded)
+		assert.True(t, decide(t, store, c)[0].Degraded, c.Layer)
+
+		server.Do("config", "set", "maxmemory", 0)
+		assert.False(t, decide(t, store, c)[0].Degraded, c.Layer)
+		assert.Equal(t, []int{1, 0}, []int{used(t, store, spent), used(t, store, peek)})
+	}
 }

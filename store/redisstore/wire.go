@@ -38,9 +38,9 @@ type header struct {
 	now int64
 	// The script does nothing unless its clock is between these.
 	earliest, latest int64
-	// saveAll writes even unchanged states, so that a server which cannot write
-	// does not seem well whenever it refuses a request.
-	saveAll bool
+	// mustWrite fails the call on a server that cannot write, which would
+	// otherwise seem well whenever a call changes nothing.
+	mustWrite bool
 	// settles says that some step needs the code for refunds.
 	settles bool
 }
@@ -66,7 +66,7 @@ func appendBool(b []byte, yes bool) []byte {
 
 func appendHeader(b []byte, h header, rules []rule) []byte {
 	b = appendTime(appendTime(appendTime(b, h.now), h.earliest), h.latest)
-	b = appendBool(appendBool(b, h.saveAll), h.settles)
+	b = appendBool(appendBool(b, h.mustWrite), h.settles)
 	var sliding, bucket, window bool
 	for i := range rules {
 		switch rules[i].limit.Algorithm() {

@@ -1,6 +1,6 @@
 -- ARGV[1] holds a header, the limits and then the steps, as wire.go writes them.
 local input, call, byte = ARGV[1], redis.call, string.byte
-local now, earliest, latest, saveAll, settles, usesSliding, usesBucket, usesWindow, limitCount, at =
+local now, earliest, latest, mustWrite, settles, usesSliding, usesBucket, usesWindow, limitCount, at =
   decode('>I7I7I7BBBBBB', input, 1)
 if now == 0 then
   local time = call('TIME')

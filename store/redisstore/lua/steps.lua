@@ -116,6 +116,9 @@ while at <= last do
 end
 
 -- A script that fails is not rolled back, so nothing was written until now.
+-- This write leaves a key that exists alone, and an empty one reads as fresh.
+if mustWrite == 1 then call('SET', keys[1], '', 'NX', 'PX', '1') end
+
 -- SETRANGE is the cheapest write, and keeps the expiry.
 for i = 1, #keys do
   local old, new = found[i], values[i]
@@ -123,7 +126,7 @@ for i = 1, #keys do
     if old then call('DEL', keys[i]) end
   elseif extended and extended[i] then
     call('SET', keys[i], new, 'PXAT', string.format('%d000', (decode('>I5', new, 2))))
-  elseif old and (new ~= old or saveAll == 1) then
+  elseif old and new ~= old then
     if #new == #old then call('SETRANGE', keys[i], '0', new) else call('SET', keys[i], new, 'KEEPTTL') end
   end
   found[i] = old or ''
