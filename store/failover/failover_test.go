@@ -196,6 +196,21 @@ func TestSettleGoesToTheStoreThatCharged(t *testing.T) {
 	})
 }
 
+func TestOnlyRenewalsWaitForTheNextProbe(t *testing.T) {
+	run(t, failover.Config{}, func(r *rig) {
+		slot := check("slot", limiter.InFlight(1))
+		held, renewal := r.decide(slot), slot
+		renewal.Mode = limiter.Renew
+		r.remote.down.Store(true)
+		r.passes(3, hourly("other", 5))
+		r.remote.down.Store(false)
+
+		require.ErrorIs(r, r.store.Settle(r.Context(), []limiter.Check{renewal}, held), limiter.ErrUnavailable)
+		require.NoError(r, r.refund(slot, held))
+		assert.Zero(r, r.remoteUsed(slot))
+	})
+}
+
 func TestFailedRenewalKeepsItsReceipt(t *testing.T) {
 	run(t, failover.Config{}, func(r *rig) {
 		slot := check("slot", limiter.InFlight(1))

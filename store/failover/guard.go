@@ -34,7 +34,7 @@ func (g *guard) Health() *remote.Health { return g.health }
 
 func (g *guard) Decide(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
 	ownChecks, ownResults := slices.Clone(checks), make([]limiter.Result, len(checks))
-	err := g.call(ctx,
+	err := g.call(ctx, false,
 		func(ctx context.Context) error { return g.store.Decide(ctx, ownChecks, ownResults) },
 		func() { remote.Undo(g, ownChecks, ownResults) })
 	for i := range results {
@@ -48,12 +48,14 @@ func (g *guard) Decide(ctx context.Context, checks []limiter.Check, results []li
 func (g *guard) Settle(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
 	var ownChecks []limiter.Check
 	var ownResults []limiter.Result
+	closes := false
 	for i := range checks {
 		if remote.Owes(&results[i]) {
 			ownChecks, ownResults = append(ownChecks, checks[i]), append(ownResults, results[i])
+			closes = closes || remote.Closes(&checks[i])
 		}
 	}
-	err := g.call(ctx,
+	err := g.call(ctx, closes,
 		func(ctx context.Context) error { return g.store.Settle(ctx, ownChecks, ownResults) },
 		func() { remote.Undo(g, ownChecks, ownResults) }) // a slot renewed under a receipt that nobody has
 	for i, next := 0, 0; err == nil && i < len(results); i++ {
@@ -69,7 +71,7 @@ func (g *guard) SettleLater(checks []limiter.Check, results []limiter.Result) {
 }
 
 func (g *guard) Reset(ctx context.Context, check limiter.Check) error {
-	return g.call(ctx, func(ctx context.Context) error { return g.store.Reset(ctx, check) }, func() {})
+	return g.call(ctx, false, func(ctx context.Context) error { return g.store.Reset(ctx, check) }, func() {})
 }
 
 // contain turns a panic into an error, since nobody could recover it on the
@@ -87,10 +89,10 @@ func contain(ctx context.Context, work func(context.Context) error) (err error) 
 	return work(ctx)
 }
 
-// call runs work under the timeout and the breaker. If work succeeds after its
-// caller has left, orphaned runs.
-func (g *guard) call(ctx context.Context, work func(context.Context) error, orphaned func()) error {
-	if !g.breaker.Allow() {
+// call runs work under the timeout and, unless it closes a charge, the breaker.
+// If work succeeds after its caller has left, orphaned runs.
+func (g *guard) call(ctx context.Context, closes bool, work func(context.Context) error, orphaned func()) error {
+	if !closes && !g.breaker.Allow() {
 		return remote.Unavailable(remote.ErrOpen)
 	}
 	if g.calls.Add(1) > maxCalls {

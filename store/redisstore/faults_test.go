@@ -280,3 +280,18 @@ func TestFaultOfWritesFailsOtherCallsToo(t *testing.T) {
 		assert.Equal(t, []int{1, 0}, []int{used(t, store, spent), used(t, store, peek)})
 	}
 }
+
+func TestSlotIsReleasedBeforeTheNextProbe(t *testing.T) {
+	server := redistest.Start(t)
+	store, slot := newStore(t, server.Client(), exact()), limiter.Check{Layer: "slot", Limit: limiter.InFlight(1), Cost: 1}
+	held := decide(t, store, slot)
+	server.Do("config", "set", "maxmemory", 1)
+	for range 3 {
+		decide(t, store, hourly("other", "", "", 5))
+	}
+	require.True(t, store.Stats().Degraded)
+	server.Do("config", "set", "maxmemory", 0)
+
+	require.NoError(t, store.Settle(t.Context(), withCost([]limiter.Check{slot}, 0), held))
+	assert.Zero(t, used(t, store, slot))
+}

@@ -80,6 +80,10 @@ func (p *part) weight() int {
 	return weight
 }
 
+func (p *part) closes() bool {
+	return p.step == stepSettle && slices.ContainsFunc(p.items, func(it item) bool { return remote.Closes(&it.check) })
+}
+
 func (q *request) add(index int, c *limiter.Check, r limiter.Result) {
 	q.items = append(q.items, item{check: *c, result: r, key: q.names.key(c), index: index})
 }
@@ -109,7 +113,7 @@ func (q *request) divide(s step, items []item, g grain) {
 func (q *request) submit(parts []part, deadline time.Time, inline bool) {
 	for i := range parts {
 		p := &parts[i]
-		if l := q.router.lane(p.items[0].key); l.breaker.Allow() {
+		if l := q.router.lane(p.items[0].key); p.closes() || l.breaker.Allow() {
 			l.submit(p, deadline, inline)
 		} else {
 			p.err = remote.ErrOpen

@@ -35,6 +35,13 @@ func Holds(c *limiter.Check) bool {
 	return c.Mode&limiter.Provisional != 0 || c.Limit.Algorithm() == limiter.AlgorithmInFlight
 }
 
+// Closes reports whether settling the check is the last chance to do so. Such a
+// call is made even while the breaker is open, since the server may be back.
+// There is at most one for each charge that the server made.
+func Closes(c *limiter.Check) bool {
+	return c.Mode&limiter.Renew == 0
+}
+
 // Refused reports whether a check that has been decided refuses the request.
 func Refused(checks []limiter.Check, results []limiter.Result) bool {
 	for i := range checks {
