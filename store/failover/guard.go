@@ -3,8 +3,6 @@ package failover
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime"
 	"slices"
 	"sync/atomic"
 
@@ -74,21 +72,6 @@ func (g *guard) Reset(ctx context.Context, check limiter.Check) error {
 	return g.call(ctx, false, func(ctx context.Context) error { return g.store.Reset(ctx, check) }, func() {})
 }
 
-// contain turns a panic into an error, since nobody could recover it on the
-// call's own goroutine. Only a runtime error is certain to name no key.
-func contain(ctx context.Context, work func(context.Context) error) (err error) {
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case runtime.Error:
-			err = fmt.Errorf("the store panicked: %w", cause)
-		default:
-			err = fmt.Errorf("the store panicked with a %T", cause)
-		}
-	}()
-	return work(ctx)
-}
-
 // call runs work under the timeout and, unless it closes a charge, the breaker.
 // If work succeeds after its caller has left, orphaned runs.
 func (g *guard) call(ctx context.Context, closes bool, work func(context.Context) error, orphaned func()) error {
@@ -107,7 +90,7 @@ func (g *guard) call(ctx context.Context, closes bool, work func(context.Context
 	go func() {
 		defer g.calls.Add(-1)
 		defer cancel()
-		err := contain(limited, work)
+		err := remote.Contain(func() error { return work(limited) })
 		if inTime := stop(); inTime && err == nil {
 			g.breaker.Succeed()
 		} else if inTime {

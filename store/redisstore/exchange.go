@@ -121,11 +121,21 @@ func (l *lane) transmit(ctx context.Context, calls []*call, deadline time.Time) 
 		h.earliest = max(h.latest-(r.health.Timeout()+clockLeeway).Microseconds(), 0)
 		c.cmd = newScriptCmd(ctx, c.withText, c.keys, c.encode(h))
 	}
+	// The client runs the application's hooks, and a lane must outlive their panics.
+	if err := remote.Contain(func() error { process(ctx, r.client, calls); return nil }); err != nil {
+		for _, c := range calls {
+			c.cmd.SetErr(err)
+		}
+	}
+}
+
+// process leaves each call's reply or error in its command.
+func process(ctx context.Context, client redis.UniversalClient, calls []*call) {
 	if len(calls) == 1 {
-		_ = r.client.Process(ctx, calls[0].cmd) // each command holds its own error
+		_ = client.Process(ctx, calls[0].cmd)
 		return
 	}
-	pipe := r.client.Pipeline()
+	pipe := client.Pipeline()
 	for _, c := range calls {
 		_ = pipe.Process(ctx, c.cmd)
 	}

@@ -72,6 +72,32 @@ func TestOneCallDecidesAllLayers(t *testing.T) {
 	assert.EqualValues(t, 1, calls.Load())
 }
 
+func TestPanicOfAHookIsAFailedCall(t *testing.T) {
+	for name, wrap := range map[string]func(redis.UniversalClient) redis.UniversalClient{
+		"sent by the caller":     func(c redis.UniversalClient) redis.UniversalClient { return c },
+		"sent in the background": func(c redis.UniversalClient) redis.UniversalClient { return disguised{c} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			client := fake(t)()
+			var broken atomic.Bool
+			client.AddHook(hook(func(send func() error) error {
+				if broken.Load() {
+					panic("ann@example.com")
+				}
+				return send()
+			}))
+			store, first, second := newStore(t, wrap(client), exact()), hourly("first", "", "a", 5), hourly("second", "", "b", 5)
+			first.OnFailure, second.OnFailure = limiter.FailClosed, limiter.FailClosed
+			broken.Store(true)
+			err := store.Decide(t.Context(), []limiter.Check{first, second}, make([]limiter.Result, 2))
+			require.EqualError(t, err, "rate limit store unavailable: the store panicked with a string")
+
+			broken.Store(false)
+			assert.Equal(t, 4, decide(t, store, first, second)[0].Remaining)
+		})
+	}
+}
+
 func TestClientKeepsItsOptions(t *testing.T) {
 	client := dial(t, "127.0.0.1:0")
 	before := *client.Options()

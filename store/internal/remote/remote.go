@@ -3,6 +3,8 @@
 package remote
 
 import (
+	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/ratelayer/ratelayer/limiter"
@@ -80,6 +82,21 @@ func Undo(s Store, checks []limiter.Check, results []limiter.Result) {
 	if len(refunds) > 0 {
 		s.SettleLater(refunds, receipts)
 	}
+}
+
+// Contain turns a panic of work into an error, since nobody could recover it on
+// a call's own goroutine. Only a runtime error is certain to name no key.
+func Contain(work func() error) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case runtime.Error:
+			err = fmt.Errorf("the store panicked: %w", cause)
+		default:
+			err = fmt.Errorf("the store panicked with a %T", cause)
+		}
+	}()
+	return work()
 }
 
 // Unavailable returns an error that wraps [limiter.ErrUnavailable] and reads
