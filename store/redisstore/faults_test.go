@@ -195,6 +195,22 @@ func TestFaultOfOneShard(t *testing.T) {
 	})
 }
 
+// go-redis may ask the hung node for the new topology, and waits its ReadTimeout for that.
+func TestFaultHungMasterIsReplaced(t *testing.T) {
+	servers := redistest.StartCluster(t)
+	replica := servers.AddReplica(servers.Masters[1])
+	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{servers.Masters[0].Addr}, ReadTimeout: 500 * time.Millisecond})
+	defer client.Close()
+	tr := newTraffic(t, client)
+	tenant := tenantOn(tr, servers, servers.Masters[1])
+	tr.start(tenant).awaitShared(tenant)
+	servers.Masters[1].Pause()
+	servers.AwaitPromotion(replica)
+	tr.requireResumes(tenant)
+	servers.Masters[1].Kill()
+	tr.finish(servers.Client(), expectation{outage: true, dataLost: true})
+}
+
 func TestFaultClusterDownAtStartUp(t *testing.T) {
 	servers := redistest.StartCluster(t)
 	for _, master := range servers.Masters {

@@ -194,6 +194,11 @@ func TestDocumentedACLIsEnough(t *testing.T) {
 	assert.Equal(t, 3, decide(t, store, check)[0].Remaining)
 	require.NoError(t, store.Reset(t.Context(), check))
 
+	server.Do("acl", "setuser", "limits", "+select", "+client|setname")
+	named := redis.NewClient(&redis.Options{Addr: server.Addr, Username: "limits", Password: "unchecked", DB: 1, ClientName: "api"})
+	defer named.Close()
+	assert.Equal(t, 4, decide(t, newStore(t, named, cfg), check)[0].Remaining)
+
 	server.Do("acl", "setuser", "limits", "-time")
 	require.ErrorIs(t, store.Decide(t.Context(), []limiter.Check{check}, make([]limiter.Result, 1)), limiter.ErrUnavailable)
 }
