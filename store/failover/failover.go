@@ -117,7 +117,8 @@ func (s *Store) Decide(ctx context.Context, checks []limiter.Check, results []li
 
 // Settle implements [limiter.Store], even if ctx has ended. Each charge goes to
 // the store that made it. One that the remote store fails to settle is closed
-// all the same, since a second try could refund it twice.
+// all the same, since a second try could refund it twice. After an error the
+// results still stand, and some of them may have been renewed.
 func (s *Store) Settle(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
 	ctx = context.WithoutCancel(ctx)
 	owed := false

@@ -224,6 +224,22 @@ func TestFailedRenewalKeepsItsReceipt(t *testing.T) {
 	})
 }
 
+func TestRenewalThatPartlyFailsKeepsTheNewReceipts(t *testing.T) {
+	run(t, failover.Config{}, func(r *rig) {
+		shared, local := check("shared", limiter.InFlight(1)), check("local", limiter.InFlight(1))
+		held := r.decide(shared)
+		r.remote.down.Store(true)
+		held = append(held, r.decide(local)...)
+		time.Sleep(time.Second)
+
+		renewals := []limiter.Check{shared, local}
+		renewals[0].Mode, renewals[1].Mode = limiter.Renew, limiter.Renew
+		require.Error(r, r.store.Settle(r.Context(), renewals, held))
+		require.NoError(r, r.refund(local, held[1:]))
+		assert.Equal(r, 1, held[1].Remaining)
+	})
+}
+
 func TestLateChargesAreRefunded(t *testing.T) {
 	run(t, failover.Config{}, func(r *rig) {
 		plain, slot := hourly("plain", 5), check("slot", limiter.InFlight(5))
