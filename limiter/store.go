@@ -27,7 +27,8 @@ type Store interface {
 	// or a renewal left it, and checks[i] is the same check with Cost set to
 	// the final cost: 0 refunds it all. The results are brought up to date, and
 	// settling them again changes nothing. In mode [Renew], Settle extends an
-	// in-flight slot and leaves its charge open.
+	// in-flight slot and leaves its charge open. After an error, each result is
+	// either up to date or as it was.
 	Settle(ctx context.Context, checks []Check, results []Result) error
 
 	// Reset forgets the check's counter and its lockout. A charge from before

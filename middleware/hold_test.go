@@ -186,6 +186,23 @@ func TestInFlight(t *testing.T) {
 	})
 }
 
+// A limpingStore settles, and reports that some other shard did not.
+type limpingStore struct{ limiter.Store }
+
+func (s limpingStore) Settle(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
+	return errors.Join(s.Store.Settle(ctx, checks, results), limiter.ErrUnavailable)
+}
+
+func TestARenewalThatPartlyFailsLeaksNoSlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newService(t, middleware.Config{
+			Store: limpingStore{newRemoteStore()}, Layers: layers{{Name: "slots", Limit: limiter.InFlight(5), Key: user}},
+		}, func(http.ResponseWriter, *http.Request) { time.Sleep(25 * time.Second) })
+		s.do("GET /", "X-User: ann")
+		assert.Equal(t, 5, s.remaining("slots", ann))
+	})
+}
+
 func TestACallersOwnLimitKeepsTheLockout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newService(t, middleware.Config{Layers: layers{{

@@ -104,9 +104,8 @@ func (x *exchange) settle() error {
 	}
 	err := x.plan.Store.Settle((*detached)(x.hold), s.checks, s.results)
 	for n, i := range s.indexes {
-		if err == nil {
-			x.results[i] = s.results[n]
-		} else if s.checks[n].Mode&limiter.Renew == 0 {
+		x.results[i] = s.results[n] // after an error too, as other shards may have renewed theirs
+		if err != nil && s.checks[n].Mode&limiter.Renew == 0 {
 			x.results[i].Receipt.Open = false // it may have gone through, and must not twice
 		}
 	}
