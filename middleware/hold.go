@@ -129,7 +129,7 @@ func (h *hold) finish(status int) {
 				x.stage(i, c.Cost, 0)
 			}
 		}
-		x.settleOrLog()
+		x.settleLast()
 		h.exchange = nil
 		x.release()
 	}()

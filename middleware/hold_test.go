@@ -108,6 +108,10 @@ func TestCountIf(t *testing.T) {
 	assert.Equal(t, 99-13, s.remaining("all", ann))
 }
 
+func runInBubble(t *testing.T, name string, test func(*testing.T)) {
+	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
+}
+
 func TestWhatBecomesOfOpenCharges(t *testing.T) {
 	for name, tc := range map[string]struct {
 		handler         func(w http.ResponseWriter, hangUp func(), store *remoteStore)
@@ -130,7 +134,7 @@ func TestWhatBecomesOfOpenCharges(t *testing.T) {
 		}, 5, 5},
 		"the store fails": {func(_ http.ResponseWriter, _ func(), s *remoteStore) { s.err = errors.New("down") }, 4, 4},
 	} {
-		t.Run(name, func(t *testing.T) {
+		runInBubble(t, name, func(t *testing.T) {
 			ctx, hangUp := context.WithCancel(t.Context())
 			defer hangUp()
 			store := newRemoteStore()
@@ -144,6 +148,7 @@ func TestWhatBecomesOfOpenCharges(t *testing.T) {
 			} else {
 				serve()
 			}
+			synctest.Wait()
 			store.err = nil
 			assert.Equal(t, tc.failures, s.remaining("failures", ann))
 			assert.Equal(t, tc.slots, s.remaining("slots", ann))
@@ -186,11 +191,26 @@ func TestInFlight(t *testing.T) {
 	})
 }
 
-// A limpingStore settles, and reports that some other shard did not.
+// A limpingStore settles, and then times out waiting for some other shard.
 type limpingStore struct{ limiter.Store }
 
 func (s limpingStore) Settle(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
+	defer time.Sleep(250 * time.Millisecond)
 	return errors.Join(s.Store.Settle(ctx, checks, results), limiter.ErrUnavailable)
+}
+
+func TestARequestWaitsOutOneFailedSettlement(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newService(t, middleware.Config{Store: limpingStore{newRemoteStore()}, Layers: layers{
+			{Name: "failures", Limit: perMinute(5), Key: user, CountIf: failure},
+			{Name: "slots", Limit: limiter.InFlight(5), Key: user},
+		}}, nil)
+		began := time.Now()
+		s.do("GET /", "X-User: ann")
+		assert.Equal(t, 250*time.Millisecond, time.Since(began))
+		time.Sleep(time.Second)
+		assert.Equal(t, 5, s.remaining("slots", ann))
+	})
 }
 
 func TestARenewalThatPartlyFailsLeaksNoSlot(t *testing.T) {
@@ -199,6 +219,7 @@ func TestARenewalThatPartlyFailsLeaksNoSlot(t *testing.T) {
 			Store: limpingStore{newRemoteStore()}, Layers: layers{{Name: "slots", Limit: limiter.InFlight(5), Key: user}},
 		}, func(http.ResponseWriter, *http.Request) { time.Sleep(25 * time.Second) })
 		s.do("GET /", "X-User: ann")
+		time.Sleep(time.Second)
 		assert.Equal(t, 5, s.remaining("slots", ann))
 	})
 }

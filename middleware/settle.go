@@ -79,6 +79,8 @@ type settling struct {
 	indexes []int
 	checks  []limiter.Check
 	results []limiter.Result
+	// failed reports that the store has already failed this request once.
+	failed bool
 }
 
 // stage adds a charge, if it is open, to the next call of settle.
@@ -110,8 +112,24 @@ func (x *exchange) settle() error {
 		}
 	}
 	clear(s.checks) // the keys
-	s.indexes, s.checks, s.results = s.indexes[:0], s.checks[:0], s.results[:0]
+	s.indexes, s.checks, s.results, s.failed = s.indexes[:0], s.checks[:0], s.results[:0], err != nil
 	return err
+}
+
+// settleLast is the request's last call. If the store has made the request wait
+// out one timeout already, the response does not wait for another.
+func (x *exchange) settleLast() {
+	if x.settling.failed && len(x.settling.checks) > 0 {
+		s, p, ctx := x.settling, x.plan, (*detached)(x.hold)
+		x.settling = settling{} // the goroutine has the slices now
+		go func() {
+			if err := p.Store.Settle(ctx, s.checks, s.results); err != nil {
+				p.logFailure(err)
+			}
+		}()
+	}
+	x.settleOrLog()
+	x.settling.failed = false
 }
 
 func (x *exchange) settleOrLog() {

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/netip"
@@ -64,7 +65,9 @@ func (t *tally) observer(service string, share int) func(*http.Request, *middlew
 		}
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		delete(t.admitted, admission{a.user, a.by, a.window - 5})
+		if t.admitted[a] == 0 {
+			maps.DeleteFunc(t.admitted, func(old admission, _ int) bool { return old.window < a.window-5 })
+		}
 		if t.admitted[a]++; t.admitted[a] > most {
 			t.over = append(t.over, fmt.Sprint(a))
 		} else if t.admitted[a] == most {
@@ -113,9 +116,10 @@ func BenchmarkSoak(b *testing.B) {
 	cycles := int(*duration / cycle)
 	require.GreaterOrEqual(b, cycles, 6)
 	server, counts := redistest.Start(b), tally{admitted: map[admission]int{}}
-	small := memstore.Config{MaxEntries: 20_000} // so that the churn keeps it at its cap
-	memory := memstore.New(small)
-	services := []http.Handler{newService(b, memory, counts.observer("memory", limit))}
+	// The churn keeps this store at its cap. It evicts live counts, as it must, so
+	// it is watched only for its memory.
+	full := memstore.New(memstore.Config{MaxEntries: 20_000})
+	services := []http.Handler{newService(b, full, nil), newService(b, nil, counts.observer("memory", limit))}
 	for i := range replicas {
 		store, err := redisstore.New(server.Client(), redisstore.Config{
 			Namespace: "soak", Failover: failover.Config{Replicas: replicas, Logger: slog.New(slog.DiscardHandler)},
@@ -128,7 +132,7 @@ func BenchmarkSoak(b *testing.B) {
 	var workers sync.WaitGroup
 	ctx, stop := context.WithTimeout(b.Context(), *duration+cycle)
 	defer stop()
-	for i := range 24 {
+	for i := range 32 {
 		workers.Go(func() { traffic.run(ctx, services[i%len(services)]) })
 	}
 
@@ -150,7 +154,7 @@ func BenchmarkSoak(b *testing.B) {
 	workers.Wait()
 
 	fmt.Printf("%d requests, the slowest in %v; %d evictions; %d windows used to the limit\npeak heap in each cycle, KB: %v\npeak goroutines: %v\n",
-		traffic.requests.Load(), time.Duration(traffic.slowest.Load()), memory.Stats().Evictions, counts.full, heaps, goroutines)
+		traffic.requests.Load(), time.Duration(traffic.slowest.Load()), full.Stats().Evictions, counts.full, heaps, goroutines)
 	require.Empty(b, counts.over, "callers over their limit")
 	require.Greater(b, counts.full, int(*duration/window)*regulars, "the regulars hardly reached their limit")
 	require.Zero(b, traffic.unexpected.Load(), "responses that were neither 200 nor 429")
