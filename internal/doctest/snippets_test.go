@@ -46,7 +46,7 @@ func TestSnippetsCompile(t *testing.T) {
 		for _, at := range goBlock.FindAllStringSubmatchIndex(text, -1) {
 			snippets++
 			where := fmt.Sprintf("%s:%d", filepath.Base(path), 1+strings.Count(text[:at[2]], "\n"))
-			assert.NoError(t, c.compile(where, text[at[2]:at[3]]))
+			t.Run(where, func(t *testing.T) { require.NoError(t, c.compile(where, text[at[2]:at[3]])) })
 		}
 	}
 	assert.Greater(t, snippets, 20)
