@@ -14,9 +14,9 @@ import (
 	"github.com/ratelayer/ratelayer/internal/iprange"
 	"github.com/ratelayer/ratelayer/internal/layername"
 	"github.com/ratelayer/ratelayer/internal/lease"
-	"github.com/ratelayer/ratelayer/internal/route"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware/clientip"
+	"github.com/ratelayer/ratelayer/middleware/internal/route"
 )
 
 // A plan is a valid Config, made ready for requests. It is never changed, so a

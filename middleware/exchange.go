@@ -8,8 +8,8 @@ import (
 
 	"github.com/ratelayer/ratelayer/headers"
 	"github.com/ratelayer/ratelayer/internal/lease"
-	"github.com/ratelayer/ratelayer/internal/route"
 	"github.com/ratelayer/ratelayer/limiter"
+	"github.com/ratelayer/ratelayer/middleware/internal/route"
 )
 
 // An exchange is the working memory of one request. It is pooled, which is how

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/ratelayer/ratelayer/internal/bodyfield"
+	"github.com/ratelayer/ratelayer/middleware/internal/bodyfield"
 )
 
 // Everyone is a key that puts all requests in one bucket.

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/ratelayer/ratelayer/internal/bodyfield"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware/clientip"
+	"github.com/ratelayer/ratelayer/middleware/internal/bodyfield"
 	"github.com/ratelayer/ratelayer/store/memstore"
 )
 

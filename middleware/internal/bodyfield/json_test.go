@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ratelayer/ratelayer/internal/bodyfield"
+	"github.com/ratelayer/ratelayer/middleware/internal/bodyfield"
 )
 
 var jsonBodies = map[string]string{

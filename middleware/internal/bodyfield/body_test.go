@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ratelayer/ratelayer/internal/bodyfield"
 	"github.com/ratelayer/ratelayer/internal/race"
+	"github.com/ratelayer/ratelayer/middleware/internal/bodyfield"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ratelayer/ratelayer/internal/route"
+	"github.com/ratelayer/ratelayer/middleware/internal/route"
 )
 
 // Each router gets one pattern at a time, and a second handler for all the rest.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ratelayer/ratelayer/internal/route"
+	"github.com/ratelayer/ratelayer/middleware/internal/route"
 )
 
 var respellings = map[string]string{

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ratelayer/ratelayer/internal/route"
+	"github.com/ratelayer/ratelayer/middleware/internal/route"
 )
 
 // parseRequest reads a request as a server would, or returns nil if it would refuse it.
