@@ -17,7 +17,8 @@ import (
 )
 
 // A Resolver finds and groups client addresses. Make one with [New]. It is
-// safe for concurrent use, and allocates only to log a warning.
+// safe for concurrent use. It allocates only to log a warning, and for a
+// malformed IPv6 address, at which it stops reading.
 type Resolver struct {
 	trusted         iprange.Set
 	trustUnixSocket bool

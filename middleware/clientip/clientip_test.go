@@ -136,6 +136,16 @@ func TestAddr(t *testing.T) {
 	}
 }
 
+func TestHostileTextAllocatesOnceAtMost(t *testing.T) {
+	res := resolver(t, behind("", 0))
+	for _, piece := range []string{":", "1:", "::g,", "fd00::1%zone,", "[fd00::1%zone]:1,", "[:", "%"} {
+		for _, repeats := range []int{1, 100, 10_000} {
+			r := request(proxy, xff+strings.Repeat(piece, repeats)+"fd00::2")
+			assert.LessOrEqual(t, testing.AllocsPerRun(5, func() { res.Addr(r) }), 1.0, "%d of %q", repeats, piece)
+		}
+	}
+}
+
 func TestRealUnixSocket(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "s")
 	listener, err := net.Listen("unix", path)

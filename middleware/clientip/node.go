@@ -1,13 +1,9 @@
 package clientip
 
 import (
-	"encoding/binary"
 	"net/netip"
 	"strings"
 )
-
-// Addresses are scanned here because package netip allocates for each error
-// and zone, and a caller decides which of its texts have those.
 
 // parseNode parses an IP address with optional brackets, zone and port. The
 // address is unmapped and has no zone; it is the zero Addr for anything else.
@@ -45,7 +41,8 @@ func isPort(s string) bool {
 }
 
 // scanIPv4 reads the dotted address that starts s, and returns it with its
-// length in bytes. The length is 0 if there is none.
+// length in bytes. The length is 0 if there is none. Most requests come this
+// way, and one pass both reads the address and finds where its port starts.
 func scanIPv4(s string) (addr uint32, n int) {
 	for field := 0; ; field++ {
 		if n >= len(s) || s[n]-'0' > 9 {
@@ -79,64 +76,15 @@ func scanIPv4(s string) (addr uint32, n int) {
 // parseIPv6 parses an IPv6 address, drops its zone and unmaps it. It returns
 // the zero Addr for anything else.
 func parseIPv6(s string) netip.Addr {
+	// Package netip allocates for a zone and for an error. So it never sees the
+	// zone, nor text without a colon, such as "unknown" or a unix socket's "@".
 	s, zone, hasZone := strings.Cut(s, "%")
-	if hasZone && zone == "" {
+	if hasZone && zone == "" || !strings.Contains(s, ":") {
 		return netip.Addr{}
 	}
-	var b [16]byte
-	filled, gap := 0, -1 // gap is where in b the "::" stands
-	if rest, ok := strings.CutPrefix(s, "::"); ok {
-		s, gap = rest, 0
-	}
-	for s != "" {
-		group, n := scanHex(s)
-		if n == 0 || filled == len(b) {
-			return netip.Addr{}
-		}
-		if n < len(s) && s[n] == '.' {
-			v4, n := scanIPv4(s)
-			if n != len(s) || filled > len(b)-4 {
-				return netip.Addr{}
-			}
-			binary.BigEndian.PutUint32(b[filled:], v4)
-			filled += 4
-			break
-		}
-		binary.BigEndian.PutUint16(b[filled:], group)
-		filled += 2
-		switch s = s[n:]; {
-		case s == "":
-		case len(s) < 2 || s[0] != ':':
-			return netip.Addr{}
-		case s[1] == ':' && gap < 0:
-			s, gap = s[2:], filled
-		default:
-			s = s[1:]
-		}
-	}
-	missing := len(b) - filled
-	if (missing > 0) != (gap >= 0) {
+	addr, err := netip.ParseAddr(s)
+	if err != nil {
 		return netip.Addr{}
 	}
-	if missing > 0 {
-		copy(b[gap+missing:], b[gap:filled])
-		clear(b[gap : gap+missing])
-	}
-	return netip.AddrFrom16(b).Unmap()
-}
-
-// scanHex reads up to four hexadecimal digits, and says how many.
-func scanHex(s string) (group uint16, n int) {
-	for ; n < min(len(s), 4); n++ {
-		digit := s[n] - '0'
-		if digit > 9 {
-			letter := s[n] | 0x20 - 'a'
-			if letter > 5 {
-				break
-			}
-			digit = letter + 10
-		}
-		group = group<<4 | uint16(digit)
-	}
-	return group, n
+	return addr.Unmap()
 }
