@@ -4,42 +4,79 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/ratelayer/ratelayer/internal/iprange"
 )
 
 // maxEntry is the most bytes in one entry of a chain. A longer one is junk,
 // which bounds the work that a caller's text can cause.
 const maxEntry = 1024
 
-// follow reads the header's lines from the right, starting behind the trusted
-// peer, and returns the client. An entry without an address ends the chain at
-// the hop that wrote it: nobody vouches for what lies further left.
-func (res *Resolver) follow(lines []string, peer netip.Addr) netip.Addr {
+// A syntax is the way in which a header writes one entry.
+type syntax uint8
+
+const (
+	plainSyntax      syntax = iota // 203.0.113.9, with or without a port
+	forwardedSyntax                // for=203.0.113.9;proto=https
+	cloudFrontSyntax               // 2001:db8::1:443, where 443 is the port
+)
+
+// syntaxOf takes a header's name in canonical form.
+func syntaxOf(header string) syntax {
+	switch header {
+	case forwarded:
+		return forwardedSyntax
+	case cloudFrontViewerAddress:
+		return cloudFrontSyntax
+	}
+	return plainSyntax
+}
+
+// A chainReader reads a forwarding header from the right, where proxies append.
+type chainReader struct {
+	syntax  syntax
+	trusted iprange.Set
+	hops    int // 0: up to the first untrusted hop
+}
+
+// follow reads the header's lines, starting behind the trusted peer, and
+// returns the client. An entry without an address ends the chain at the hop
+// that wrote it: nobody vouches for what lies further left.
+func (c *chainReader) follow(lines []string, peer netip.Addr) netip.Addr {
 	client, hops := peer, 0
-	isForwarded := res.header == forwarded
 	for _, line := range slices.Backward(lines) {
 		for end := len(line); end >= 0; {
 			window := line[max(0, end-maxEntry-1):end]
-			var entry, node string
-			if isForwarded {
+			var entry string
+			var addr netip.Addr
+			switch c.syntax {
+			case plainSyntax:
+				entry = lastItem(window)
+				addr, _ = parseNode(trimSpace(entry))
+			case forwardedSyntax:
 				entry = lastQuotedItem(window, ',')
-				node = forParameter(entry)
-			} else {
-				entry = window[strings.LastIndexByte(window, ',')+1:]
-				node = trimSpace(entry)
+				addr, _ = parseNode(forParameter(entry))
+			case cloudFrontSyntax:
+				entry = lastItem(window)
+				addr = parseViewerAddress(trimSpace(entry))
 			}
-			addr, _ := parseNode(node)
 			if !addr.IsValid() || len(entry) > maxEntry {
 				return client
 			}
 			client = addr
 			hops++
-			if hops == res.hops || res.hops == 0 && !res.trusted.Contains(client) {
+			if hops == c.hops || c.hops == 0 && !c.trusted.Contains(client) {
 				return client
 			}
 			end -= len(entry) + len(",")
 		}
 	}
 	return client
+}
+
+// lastItem returns what follows the last comma, or all of a list without one.
+func lastItem(list string) string {
+	return list[strings.LastIndexByte(list, ',')+1:]
 }
 
 // forParameter returns the unquoted "for" value of an RFC 7239 element, or ""

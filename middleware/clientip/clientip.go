@@ -12,18 +12,15 @@ import (
 	"net/http"
 	"net/netip"
 	"sync/atomic"
-
-	"github.com/ratelayer/ratelayer/internal/iprange"
 )
 
 // A Resolver finds and groups client addresses. Make one with [New]. It is
 // safe for concurrent use. It allocates only to log a warning, and for a
 // malformed IPv6 address, at which it stops reading.
 type Resolver struct {
-	trusted         iprange.Set
+	chain           chainReader
 	trustUnixSocket bool
 	header          string // in canonical form
-	hops            int    // 0: up to the first untrusted hop
 	ipv6Prefix      int
 	custom          func(*http.Request) netip.Addr
 	logger          *slog.Logger
@@ -48,12 +45,12 @@ func (res *Resolver) Addr(r *http.Request) netip.Addr {
 	if !hasPort {
 		res.warnOfPort()
 	}
-	if res.trusted.Empty() {
+	if res.chain.trusted.Empty() {
 		if mayBeProxy(peer) {
 			res.warnIfForwarded(r, "list the proxy in clientip.Config.TrustedProxies, or pass it to middleware.ByIP")
 		}
-	} else if res.trusted.Contains(peer) {
-		return res.follow(r.Header[res.header], peer)
+	} else if res.chain.trusted.Contains(peer) {
+		return res.chain.follow(r.Header[res.header], peer)
 	}
 	return peer
 }
@@ -64,7 +61,7 @@ func (res *Resolver) addrWithoutPeer(r *http.Request) netip.Addr {
 		return unknown
 	}
 	if res.trustUnixSocket {
-		return res.follow(r.Header[res.header], unknown)
+		return res.chain.follow(r.Header[res.header], unknown)
 	}
 	res.warnIfForwarded(r, "set clientip.Config.TrustUnixSocket")
 	return unknown

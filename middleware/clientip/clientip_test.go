@@ -136,6 +136,35 @@ func TestAddr(t *testing.T) {
 	}
 }
 
+func TestCloudFrontViewerAddress(t *testing.T) {
+	res := resolver(t, behind("cloudfront-viewer-ADDRESS", 0))
+	addr := func(value string) string {
+		return res.Addr(request(proxy, "CloudFront-Viewer-Address: "+value)).String()
+	}
+	for host, want := range map[string]string{
+		client:                    client,
+		"::ffff:203.0.113.9":      client,
+		"::ffff:cb00:7109":        client,
+		"2001:db8::1":             "2001:db8::1",
+		"2001:DB8:0:0:0:0:0:1":    "2001:db8::1",
+		"[2001:db8::1]":           "2001:db8::1",
+		"2001:db8::":              "2001:db8::",
+		"::1":                     "::1",
+		"2001:db8::5:6:7:8":       "2001:db8::5:6:7:8",
+		"2001:db8::4:5:6:7:8":     "2001:db8:0:4:5:6:7:8",
+		"2001:db8:3:4:5:6:7:8":    "2001:db8:3:4:5:6:7:8",
+		"64:ff9b::198.51.100.100": "64:ff9b::c633:6464",
+	} {
+		for _, port := range []string{":1", ":443", ":9999", ":65535"} {
+			assert.Equal(t, want, addr(host+port), host+port)
+		}
+	}
+	assert.Equal(t, client, addr(client), "an IPv4 address cannot be misread for lack of a port")
+	for _, junk := range []string{"", ":443", "2001:db8::1", "2001:db8::1:", "2001:db8::1:https", client + ":1:2", "unknown:443"} {
+		assert.Equal(t, "10.0.0.1", addr(junk), junk)
+	}
+}
+
 func TestHostileTextAllocatesOnceAtMost(t *testing.T) {
 	res := resolver(t, behind("", 0))
 	for _, piece := range []string{":", "1:", "::g,", "fd00::1%zone,", "[fd00::1%zone]:1,", "[:", "%"} {

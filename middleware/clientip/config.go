@@ -12,8 +12,10 @@ import (
 )
 
 const (
-	xForwardedFor = "X-Forwarded-For"
-	forwarded     = "Forwarded"
+	// These names are in canonical form, as the keys of an [http.Header] are.
+	xForwardedFor           = "X-Forwarded-For"
+	forwarded               = "Forwarded"
+	cloudFrontViewerAddress = "Cloudfront-Viewer-Address"
 
 	defaultIPv6Prefix = 64
 )
@@ -32,7 +34,8 @@ type Config struct {
 	// Header is the one header that your proxies write, in any letter case.
 	// "X-Forwarded-For" (the default) and "Forwarded" are chains, read from
 	// the right. Any other, such as "CF-Connecting-IP", holds a single
-	// address; if it holds several, the last is taken.
+	// address; if it holds several, the last is taken. In
+	// "CloudFront-Viewer-Address", what follows the last colon is the port.
 	Header string
 
 	// Hops is the number of proxies that every request passes, the peer
@@ -63,11 +66,11 @@ type Config struct {
 // let any caller choose its address, is a fault.
 func New(cfg Config) (*Resolver, error) {
 	trusted, err := iprange.Parse("TrustedProxies", cfg.TrustedProxies)
+	header := http.CanonicalHeaderKey(cmp.Or(cfg.Header, xForwardedFor))
 	res := &Resolver{
-		trusted:         trusted,
+		chain:           chainReader{syntax: syntaxOf(header), trusted: trusted, hops: cfg.Hops},
 		trustUnixSocket: cfg.TrustUnixSocket,
-		header:          http.CanonicalHeaderKey(cmp.Or(cfg.Header, xForwardedFor)),
-		hops:            cfg.Hops,
+		header:          header,
 		ipv6Prefix:      cmp.Or(cfg.IPv6Prefix, defaultIPv6Prefix),
 		custom:          cfg.Func,
 		logger:          cfg.Logger,
@@ -104,7 +107,7 @@ func New(cfg Config) (*Resolver, error) {
 	}
 
 	if !isChain {
-		res.hops = 1
+		res.chain.hops = 1
 	}
 	return res, nil
 }

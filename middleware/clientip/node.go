@@ -26,6 +26,23 @@ func parseNode(s string) (addr netip.Addr, hasPort bool) {
 	return addr, true
 }
 
+// parseViewerAddress parses CloudFront's form, in which a port follows even an
+// IPv6 address without brackets. Read as a whole, 2001:db8::1:443 would be
+// another address, and one that changes with the caller's port.
+func parseViewerAddress(s string) netip.Addr {
+	if colon := strings.LastIndexByte(s, ':'); colon >= 0 {
+		if !isPort(s[colon:]) {
+			return netip.Addr{}
+		}
+		s = s[:colon]
+	}
+	addr, hasSecondPort := parseNode(s)
+	if hasSecondPort {
+		return netip.Addr{}
+	}
+	return addr
+}
+
 // isPort reports whether s is a colon and then digits, or one of RFC 7239's
 // obfuscated ports, which start with an underscore.
 func isPort(s string) bool {
