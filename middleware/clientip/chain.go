@@ -36,15 +36,19 @@ func syntaxOf(header string) syntax {
 type chainReader struct {
 	syntax  syntax
 	trusted iprange.Set
-	hops    int // 0: up to the first untrusted hop
+	hops    int        // the most entries to read; 0: up to the first untrusted one
+	target  netip.Addr // if valid, reading also stops at this address
 }
 
 // follow reads the header's lines, starting behind the trusted peer, and
 // returns the client. An entry without an address ends the chain at the hop
 // that wrote it: nobody vouches for what lies further left.
-func (c *chainReader) follow(lines []string, peer netip.Addr) netip.Addr {
+func (c *chainReader) follow(lines []string, peer netip.Addr) (netip.Addr, source) {
+	if len(lines) == 0 {
+		return peer, fromPeer
+	}
 	client, hops := peer, 0
-	for _, line := range slices.Backward(lines) {
+	for i, line := range slices.Backward(lines) {
 		for end := len(line); end >= 0; {
 			window := line[max(0, end-maxEntry-1):end]
 			var entry string
@@ -61,17 +65,20 @@ func (c *chainReader) follow(lines []string, peer netip.Addr) netip.Addr {
 				addr = parseViewerAddress(trimSpace(entry))
 			}
 			if !addr.IsValid() || len(entry) > maxEntry {
-				return client
+				return client, fromMidChain
 			}
 			client = addr
 			hops++
-			if hops == c.hops || c.hops == 0 && !c.trusted.Contains(client) {
-				return client
-			}
 			end -= len(entry) + len(",")
+			if hops == c.hops || c.hops == 0 && !c.trusted.Contains(client) || client == c.target {
+				if end >= 0 || i > 0 {
+					return client, fromMidChain
+				}
+				return client, fromChainStart
+			}
 		}
 	}
-	return client
+	return client, fromChainStart
 }
 
 // lastItem returns what follows the last comma, or all of a list without one.

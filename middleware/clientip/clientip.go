@@ -4,7 +4,7 @@
 // The address is the peer's, unless the peer is a trusted proxy. Then one
 // forwarding header is read from the right, where the proxies write, up to the
 // first address that is not a trusted proxy's. Whatever the caller put further
-// left is never looked at.
+// left is never believed.
 package clientip
 
 import (
@@ -29,18 +29,36 @@ type Resolver struct {
 	inspected                   atomic.Int32 // requests searched for a forwarding header
 }
 
+// A source says where the resolver found an address.
+type source uint8
+
+const (
+	fromPeer       source = iota // It is the peer's, and no header was read.
+	fromFunc                     // Config.Func returned it.
+	fromChainStart               // It is the header's leftmost entry.
+	fromMidChain                 // The header goes on to its left, if only with junk.
+)
+
 // Addr returns the client's address: always valid, never IPv4-mapped, without
 // a zone and not masked. It is 0.0.0.0 when neither the peer nor a trusted
 // header has an IP address, as on a unix socket.
+//
+// When the client is unknown, the address is that of a proxy. Ask
+// [Resolver.StandsIn] before you grant an address anything.
 func (res *Resolver) Addr(r *http.Request) netip.Addr {
+	addr, _ := res.resolve(r)
+	return addr
+}
+
+func (res *Resolver) resolve(r *http.Request) (netip.Addr, source) {
 	if res.custom != nil {
 		if addr := res.custom(r); addr.IsValid() {
-			return addr.Unmap().WithZone("")
+			return addr.Unmap().WithZone(""), fromFunc
 		}
 	}
 	peer, hasPort := parseNode(r.RemoteAddr)
 	if !peer.IsValid() {
-		return res.addrWithoutPeer(r)
+		return res.resolveWithoutPeer(r)
 	}
 	if !hasPort {
 		res.warnOfPort()
@@ -52,19 +70,19 @@ func (res *Resolver) Addr(r *http.Request) netip.Addr {
 	} else if res.chain.trusted.Contains(peer) {
 		return res.chain.follow(r.Header[res.header], peer)
 	}
-	return peer
+	return peer, fromPeer
 }
 
-func (res *Resolver) addrWithoutPeer(r *http.Request) netip.Addr {
+func (res *Resolver) resolveWithoutPeer(r *http.Request) (netip.Addr, source) {
 	unknown := netip.IPv4Unspecified()
 	if !isUnixSocket(r.RemoteAddr) {
-		return unknown
+		return unknown, fromPeer
 	}
 	if res.trustUnixSocket {
 		return res.chain.follow(r.Header[res.header], unknown)
 	}
 	res.warnIfForwarded(r, "set clientip.Config.TrustUnixSocket")
-	return unknown
+	return unknown, fromPeer
 }
 
 // isUnixSocket reports whether remote is how package net names a peer on a

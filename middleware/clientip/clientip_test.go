@@ -41,6 +41,10 @@ func behind(header string, hops int) clientip.Config {
 	return clientip.Config{TrustedProxies: []string{"10.0.0.0/8", "fd00::/8"}, Header: header, Hops: hops}
 }
 
+func returning(addr netip.Addr) clientip.Config {
+	return clientip.Config{Func: func(*http.Request) netip.Addr { return addr }}
+}
+
 // request takes its headers as "Name: value" lines.
 func request(peer, headers string) *http.Request {
 	r := &http.Request{RemoteAddr: peer, Header: http.Header{"Accept": {"*/*"}, "Accept-Encoding": {"gzip"}, "User-Agent": {"test"}}}
@@ -56,9 +60,6 @@ func TestAddr(t *testing.T) {
 	none, chain, rfc := clientip.Config{}, behind("", 0), behind("forwarded", 0)
 	single, twoHops := behind("cf-connecting-IP", 0), behind("", 2)
 	socket := clientip.Config{TrustUnixSocket: true}
-	returning := func(addr netip.Addr) clientip.Config {
-		return clientip.Config{Func: func(*http.Request) netip.Addr { return addr }}
-	}
 	junk := strings.Repeat("x", 1<<20)
 
 	for _, tt := range []struct {

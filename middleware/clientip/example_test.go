@@ -30,6 +30,25 @@ func Example() {
 	// 192.0.2.7
 }
 
+func ExampleResolver_StandsIn() {
+	resolver, err := clientip.New(clientip.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	// A machine on your own network calls for itself.
+	r := httptest.NewRequest(http.MethodGet, "/", nil)
+	r.RemoteAddr = "10.0.0.5:41000"
+	fmt.Println(resolver.Addr(r), resolver.StandsIn(r))
+
+	// Now it forwards for somebody else, and it is not a trusted proxy.
+	r.Header.Set("X-Forwarded-For", "203.0.113.9")
+	fmt.Println(resolver.Addr(r), resolver.StandsIn(r))
+	// Output:
+	// 10.0.0.5 false
+	// 10.0.0.5 true
+}
+
 func ExampleResolver_Group() {
 	resolver, err := clientip.New(clientip.Config{})
 	if err != nil {

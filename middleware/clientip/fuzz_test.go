@@ -57,19 +57,22 @@ func FuzzXForwardedFor(f *testing.F) {
 		lines := strings.Split(header, "\n")
 		entries := strings.Split(strings.Join(lines, ","), ",")
 		slices.Reverse(entries)
-		want := proxyAddr
+		want, read := proxyAddr, 0
 		for i, entry := range entries {
 			addr := naiveNode(strings.Trim(entry, " \t"))
 			if !addr.IsValid() || len(entry) > 1024 {
 				break
 			}
+			read++
 			if want = addr; i+1 == int(hops) || hops == 0 && !isTrusted(addr) {
 				break
 			}
 		}
 		r := request(proxy, "")
 		r.Header["X-Forwarded-For"] = lines
-		require.Equal(t, want, resolver(t, behind("", int(hops))).Addr(r))
+		res := resolver(t, behind("", int(hops)))
+		require.Equal(t, want, res.Addr(r))
+		require.Equal(t, read < len(entries) || want.IsUnspecified(), res.StandsIn(r))
 	})
 }
 
