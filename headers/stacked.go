@@ -5,9 +5,10 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/ratelayer/ratelayer/limiter"
 )
+
+// Several limiters can speak in one response: stacked middlewares, or a gateway
+// and its upstream. This file keeps the fields of the tightest.
 
 var quotaFields = [...]string{
 	xLimit, xRemaining, xReset, draft6Limit, draft6Remaining, draft6Reset, ietfPolicy, ietfQuota,
@@ -15,24 +16,76 @@ var quotaFields = [...]string{
 
 // Remove deletes the quota fields of every dialect from h.
 func Remove(h http.Header) {
-	if _, _, found := written(h); found {
-		for _, name := range quotaFields {
-			delete(h, name)
+	for _, name := range quotaFields {
+		delete(h, name)
+	}
+}
+
+// Merge leaves one set of quota fields in dst: its own or src's, whichever lets
+// fewer requests pass. If dst's come with a Retry-After, they stay.
+func Merge(dst, src http.Header) {
+	now := time.Now().UnixMicro()
+	offered, ok := standingIn(src, now)
+	if !ok {
+		return
+	}
+	if own, ok := standingIn(dst, now); ok && (dst[retryAfter] != nil || own.tighterThan(offered)) {
+		return
+	}
+	Remove(dst)
+	for _, name := range quotaFields {
+		if values, ok := src[name]; ok {
+			dst[name] = values
 		}
 	}
 }
 
-// written returns the Remaining and Reset that Write left in h.
-func written(h http.Header) (remaining, reset string, found bool) {
-	if remaining = first(h, xRemaining); remaining != "" {
-		return remaining, first(h, xReset), true
+// A standing is what one limiter says about a caller.
+type standing struct {
+	remaining int64
+	reset     time.Duration
+	aside
+}
+
+// An aside is what a limiter further in needs to know, and no field says.
+type aside struct {
+	cost int64 // of one request, and at least 1
+	wait int64 // the seconds until another such request would pass
+}
+
+func (s standing) tighterThan(other standing) bool {
+	if left, otherLeft := s.remaining/s.cost, other.remaining/other.cost; left != otherLeft {
+		return left < otherLeft
 	}
-	if remaining = first(h, draft6Remaining); remaining != "" {
-		return remaining, first(h, draft6Reset), true
+	return s.reset > other.reset
+}
+
+// standingIn reads the quota fields of h. now is in Unix microseconds.
+func standingIn(h http.Header, now int64) (s standing, ok bool) {
+	var remaining, reset string
+	var values []string
+	if values = h[xRemaining]; len(values) > 0 {
+		remaining, reset = values[0], first(h, xReset)
+	} else if values = h[draft6Remaining]; len(values) > 0 {
+		remaining, reset = values[0], first(h, draft6Reset)
+	} else if values = h[ietfQuota]; len(values) > 0 {
+		remaining, reset = digitsAfter(values[0], ";r="), digitsAfter(values[0], ";t=")
+	} else {
+		return s, false
 	}
-	_, parameters, found := strings.Cut(first(h, ietfQuota), ";r=")
-	remaining, reset, _ = strings.Cut(parameters, ";t=")
-	return remaining, reset, found
+
+	var err error
+	if s.remaining, err = strconv.ParseInt(remaining, 10, 64); err != nil {
+		return s, false
+	}
+	if reset != "" {
+		seconds, _ := strconv.ParseInt(reset, 10, 64)                           // 0 if it is in a format of someone else's
+		if s.reset = time.Duration(seconds) * time.Second; seconds >= now/2e6 { // no wait is decades long, so this is a Unix time
+			s.reset -= time.Duration(now) * time.Microsecond
+		}
+	}
+	s.aside = asideOf(values)
+	return s, true
 }
 
 // first is Header.Get for a name that is canonical already.
@@ -43,22 +96,36 @@ func first(h http.Header, name string) string {
 	return ""
 }
 
-// describesTighter reports whether h has less remaining than r, or as much and
-// a later Reset.
-func describesTighter(h http.Header, r *limiter.Result, reset time.Duration) bool {
-	remainingText, resetText, found := written(h)
-	if !found {
-		return false
+// digitsAfter returns the digits that follow key in a structured field.
+func digitsAfter(field, key string) string {
+	_, rest, _ := strings.Cut(field, key)
+	return rest[:len(rest)-len(strings.TrimLeft(rest, "0123456789"))]
+}
+
+// The header map is all that stacked middlewares share, and all of it is sent.
+// So an aside travels behind the value that gives Remaining, in the spare
+// capacity of its slice, where no server looks: {value, asideMark, cost, wait}.
+const (
+	asideMark = "ratelayer aside"
+	asideSize = 4
+)
+
+// setWithAside is set for the field that gives Remaining.
+func (w *writer) setWithAside(h http.Header, name, value string, a aside) {
+	if a == (aside{cost: 1}) { // there is nothing to tell
+		w.set(h, name, value)
+		return
 	}
-	if remaining, err := strconv.Atoi(remainingText); err != nil || remaining != r.Remaining {
-		return err == nil && remaining < r.Remaining
+	values := w.take(asideSize)
+	values[0], values[1], values[2], values[3] = value, asideMark, w.number(&w.cost, a.cost), w.number(&w.wait, a.wait)
+	h[name] = values[:1]
+}
+
+func asideOf(values []string) aside {
+	a := aside{cost: 1}
+	if cap(values) == asideSize && values[:asideSize][1] == asideMark {
+		a.cost, _ = strconv.ParseInt(values[:asideSize][2], 10, 64)
+		a.wait, _ = strconv.ParseInt(values[:asideSize][3], 10, 64)
 	}
-	if resetText == "" {
-		return false
-	}
-	theirs, _ := strconv.ParseInt(resetText, 10, 64)
-	if theirs >= unixSeconds(r, 0)/2 { // no wait is decades long, so this is a Unix time
-		return theirs > unixSeconds(r, reset)
-	}
-	return theirs > seconds(reset)
+	return a
 }

@@ -13,29 +13,40 @@ import (
 // Cache-Control: no-store, so that no cache gives it to another caller.
 //
 // If h describes a quota already, as it does behind another middleware, only
-// one of the two is kept: a refusal's, or else the one with less remaining.
+// one of the two is kept: a refusal's, or else the one that lets fewer requests
+// pass. A refusal's wait then covers the other quota too.
 func (c Config) Write(h http.Header, checks []limiter.Check, results []limiter.Result) Verdict {
 	v := Judge(checks, results)
-	if v.Tightest < 0 {
+	if v.Tightest < 0 || c.Dialect == None && !v.Refused {
 		return v
 	}
 	r := &results[v.Tightest]
+	forInner := aside{cost: int64(max(checks[v.Tightest].Cost, 1))}
+	if !v.Refused {
+		forInner.wait = seconds(v.RetryAfter)
+	}
 	reset := r.ResetAfter
 	if v.Refused || r.Remaining == 0 {
 		reset = v.RetryAfter
 	}
 	if len(h) > 0 {
-		if !v.Refused && (c.Dialect == None || describesTighter(h, r, reset)) {
-			return v
+		if other, ok := standingIn(h, r.Receipt.At); ok {
+			if !v.Refused && other.tighterThan(standing{int64(r.Remaining), reset, forInner}) {
+				return v
+			}
+			if v.Refused && !r.Never && other.wait > seconds(reset) {
+				reset = time.Duration(other.wait) * time.Second
+				v.RetryAfter = reset
+			}
+			Remove(h)
 		}
-		Remove(h)
 	}
 
 	w := writers.Get().(*writer)
 	switch c.Dialect {
 	case XRateLimit:
 		w.set(h, xLimit, w.number(&w.limit, int64(r.Limit)))
-		w.set(h, xRemaining, w.number(&w.remaining, int64(r.Remaining)))
+		w.setWithAside(h, xRemaining, w.number(&w.remaining, int64(r.Remaining)), forInner)
 		switch {
 		case r.Never:
 		case c.Reset == ResetSeconds:
@@ -45,7 +56,7 @@ func (c Config) Write(h http.Header, checks []limiter.Check, results []limiter.R
 		}
 	case Draft6:
 		w.set(h, draft6Limit, w.number(&w.limit, int64(r.Limit)))
-		w.set(h, draft6Remaining, w.number(&w.remaining, int64(r.Remaining)))
+		w.setWithAside(h, draft6Remaining, w.number(&w.remaining, int64(r.Remaining)), forInner)
 		if !r.Never {
 			w.set(h, draft6Reset, w.number(&w.reset, seconds(reset)))
 		}
@@ -58,7 +69,7 @@ func (c Config) Write(h http.Header, checks []limiter.Check, results []limiter.R
 		if !r.Never {
 			quota = appendParameter(quota, ";t=", seconds(reset))
 		}
-		w.set(h, ietfQuota, w.text(quota))
+		w.setWithAside(h, ietfQuota, w.text(quota), forInner)
 	}
 	if v.Refused {
 		w.set(h, "Cache-Control", "no-store")

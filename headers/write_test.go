@@ -151,3 +151,58 @@ func TestResponsesShareNoValue(t *testing.T) {
 		require.Equal(t, writeTo(http.Header{}, headers.Config{}, passed("a", 5000, i, 0, time.Second)), writeTo(all[i], headers.Config{}))
 	}
 }
+
+func costing(cost int) func(*limiter.Check, *limiter.Result) {
+	return func(c *limiter.Check, _ *limiter.Result) { c.Cost = cost }
+}
+
+func TestStackedWritersWeighTheCost(t *testing.T) {
+	tokens := passed("tokens", 100_000, 96_000, 0, time.Minute).with(costing(4000)) // 24 more pass
+	for _, other := range []outcome{
+		passed("ip", 1000, 999, 0, time.Minute),
+		passed("rows", 1000, 500, 0, time.Minute).with(costing(10)),
+	} {
+		for _, cfg := range []headers.Config{{}, {Dialect: headers.Draft6}, {Dialect: headers.Draft8}} {
+			for _, order := range [][2]outcome{{tokens, other}, {other, tokens}} {
+				h := http.Header{}
+				writeTo(h, cfg, order[0])
+				assert.Equal(t, writeTo(http.Header{}, cfg, tokens), writeTo(h, cfg, order[1]))
+			}
+		}
+	}
+}
+
+func TestARefusalWaitsForAnOuterQuotaToo(t *testing.T) {
+	for _, outer := range []headers.Config{{}, {Reset: headers.ResetUnixOnRefusal}, {Dialect: headers.Draft8}} {
+		for want, spent := range map[string]outcome{
+			"40": passed("outer", 10, 0, 40*time.Second, time.Hour),
+			"30": passed("outer", 10, 3, 30*time.Second, time.Hour).with(costing(7)),
+			"5":  passed("outer", 10, 1, 0, time.Hour),
+		} {
+			h := http.Header{}
+			writeTo(h, outer, spent)
+			assert.Equal(t, "Retry-After: "+want, writeTo(h, headers.Config{Dialect: headers.None}, refusedFor("inner", 5, 5*time.Second)))
+		}
+	}
+}
+
+func TestMerge(t *testing.T) {
+	ours := http.Header{}
+	kept := writeTo(ours, headers.Config{Reset: headers.ResetSeconds}, passed("ours", 100, 50, 0, time.Minute).with(costing(10)))
+	for _, tc := range []struct {
+		theirs http.Header
+		want   string
+	}{
+		{http.Header{}, kept},
+		{http.Header{"X-Ratelimit-Remaining": {"6"}, "X-Ratelimit-Limit": {"9"}}, kept},
+		{http.Header{"X-Ratelimit-Remaining": {"many"}}, kept},
+		{http.Header{"Ratelimit-Policy": {`"a";q=9`}}, kept},
+		{http.Header{"X-Ratelimit-Remaining": {"4"}}, "X-Ratelimit-Remaining: 4"},
+		{http.Header{"Ratelimit": {`"a";t=3;r=4;pk=:YQ==:`}}, `Ratelimit: "a";t=3;r=4;pk=:YQ==:`},
+		{http.Header{"Ratelimit-Remaining": {"5"}, "Ratelimit-Reset": {"61"}}, "Ratelimit-Remaining: 5 | Ratelimit-Reset: 61"},
+		{http.Header{"X-Ratelimit-Remaining": {"70"}, "Retry-After": {"3"}}, "Retry-After: 3 | X-Ratelimit-Remaining: 70"},
+	} {
+		headers.Merge(tc.theirs, ours)
+		assert.Equal(t, tc.want, writeTo(tc.theirs, headers.Config{}))
+	}
+}

@@ -14,7 +14,7 @@ type writer struct {
 	block   strings.Builder
 	scratch []byte // always empty
 
-	limit, remaining, reset, retryAfter lastNumber
+	limit, remaining, reset, retryAfter, cost, wait lastNumber
 }
 
 // A lastNumber is a field's previous value, which the next is often equal to.
@@ -32,11 +32,19 @@ const (
 var writers = sync.Pool{New: func() any { return &writer{scratch: make([]byte, 0, bytesPerBlock)} }}
 
 func (w *writer) set(h http.Header, name, value string) {
-	if len(w.values) == 0 {
+	values := w.take(1)
+	values[0] = value
+	h[name] = values
+}
+
+// take returns room for n values. It is capped, so that Header.Add cannot reach
+// another field's.
+func (w *writer) take(n int) (values []string) {
+	if len(w.values) < n {
 		w.values = make([]string, valuesPerBlock)
 	}
-	w.values[0] = value
-	h[name], w.values = w.values[:1:1], w.values[1:] // capped, so that Header.Add cannot reach the next
+	values, w.values = w.values[:n:n], w.values[n:]
+	return values
 }
 
 func (w *writer) text(b []byte) string {
