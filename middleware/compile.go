@@ -138,11 +138,7 @@ func compileMethods(faults *fault.List, field string, methods []string) []string
 			faults.Addf(fault.Index(field, i), `%q is not one method in upper case, such as "POST"`, method)
 		}
 	}
-	methods = slices.Clone(methods)
-	if slices.Contains(methods, "GET") {
-		methods = append(methods, "HEAD")
-	}
-	return methods
+	return slices.Clone(methods)
 }
 
 // validateOptions finds the settings that contradict each other or would do nothing.

@@ -46,7 +46,8 @@ type Config struct {
 type Exempt struct {
 	// Routes are patterns, matched as strictly as [Layer.Except].
 	Routes []string
-	// IPs are client addresses or CIDR ranges.
+	// IPs are client addresses or CIDR ranges. A proxy's address exempts nobody
+	// for whom it forwards.
 	IPs []string
 	// When is a condition. It must not be one that callers can meet at will.
 	When func(*http.Request) bool
@@ -64,8 +65,9 @@ type Layer struct {
 	// it returns false, or an invalid limit, Limit applies. Limit's lockout
 	// applies unless the caller's limit has one.
 	LimitFor func(*http.Request) (limiter.Limit, bool)
-	// MinCount and MaxCount bound the count that LimitFor gives, and MaxCount its
-	// burst. 0 means no bound.
+	// MinCount and MaxCount bound what LimitFor allows in one period of Limit, so
+	// that under 600 a minute, 100 a second becomes 10 a second. MaxCount bounds
+	// the burst too. 0 means no bound.
 	MinCount, MaxCount int
 
 	// Key says whom to count. Nil counts by client address, and so does an empty
@@ -88,20 +90,23 @@ type Layer struct {
 	// reading of their path.
 	Except []string
 	// Methods, if set, confines the layer to these methods, and ExceptMethods
-	// spares those. As in patterns, GET covers HEAD.
+	// spares those. As in patterns, GET covers HEAD, and a request that names
+	// another method, as X-HTTP-Method-Override does, is read as both.
 	Methods, ExceptMethods []string
-	// When, if set, confines the layer to requests for which it is true.
+	// When, if set, confines the layer to requests for which it is true, and to
+	// those in which it asks for a key that was sent twice.
 	When func(*http.Request) bool
 
-	// Cost gives the units that a request is charged. Nil means 1, as does a
-	// negative result. A cost that the limit cannot hold is refused.
+	// Cost gives the units that a request is charged. Nil means 1. A cost that is
+	// negative, or that the limit cannot hold, is refused.
 	Cost func(*http.Request) int
 	// Settles lets the handler replace that cost with the true one; see [Settle].
 	// The middleware's handlers then get a copy of the request.
 	Settles bool
 	// CountIf, if set, says which response statuses count. Each request is
 	// charged first and refunded if it does not count, so that parallel requests
-	// cannot outrun the limit. A handler that panics before answering counts.
+	// cannot outrun the limit. A request also counts if its handler panics before
+	// answering, or if its caller hangs up and the handler writes no status below 400.
 	CountIf func(status int) bool
 	// ChargeRefused counts refused requests too, whichever layer refused them. It
 	// never raises the wait above one period. It suits keys that belong to one

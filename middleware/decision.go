@@ -1,7 +1,6 @@
 package middleware
 
 import (
-	"net/http"
 	"slices"
 	"time"
 
@@ -13,8 +12,9 @@ import (
 // it is safe to log.
 type Decision struct {
 	// Status is 0 if the request passes. Otherwise it is the status to answer
-	// with: 429, 400 for a required key that is missing, or 503 when the store
-	// could not decide.
+	// with: 429; 400 for a key that is required and missing, or for a body field
+	// that is in doubt; 413 for a body that is too long to find a field in; or 503
+	// when the store could not decide.
 	Status int
 	// Tightest names the layer that the headers describe: on a refusal, the
 	// refusing layer with the longest wait. It can be empty.
@@ -27,6 +27,8 @@ type Decision struct {
 	// Err is why the store could not decide: its own error, or the request's
 	// context's.
 	Err error
+
+	reason *reason // nil if the request passes
 }
 
 // A LayerResult is one layer's part in a [Decision].
@@ -45,7 +47,7 @@ func (l *LayerResult) Refused() bool { return !l.Allowed && !l.Shadow }
 // record fills in the exchange's own Decision, which lives until its release.
 func (x *exchange) record(verdict headers.Verdict) *Decision {
 	d := &x.decision
-	d.Status, d.Tightest, d.RetryAfter, d.Err = 0, "", verdict.RetryAfter, x.err
+	*d = Decision{RetryAfter: verdict.RetryAfter, Layers: d.Layers, Err: x.err}
 	d.Layers = slices.Grow(d.Layers[:0], len(x.layers))[:len(x.layers)]
 	for i, l := range x.layers {
 		part := &d.Layers[i]
@@ -55,20 +57,29 @@ func (x *exchange) record(verdict headers.Verdict) *Decision {
 	if verdict.Tightest >= 0 {
 		d.Tightest = x.layers[verdict.Tightest].Name
 	}
-	if verdict.Refused {
-		d.Status = http.StatusTooManyRequests
-		if i := verdict.Tightest; x.layers[i].RequireKey && d.Layers[i].NoKey {
-			d.Status = http.StatusBadRequest
-		}
+	switch {
+	case verdict.Refused:
+		d.reason = x.reasonOf(verdict.Tightest)
+	case x.err != nil && !x.failedOpen:
+		d.reason = unavailable
+	default:
+		return d
 	}
+	d.Status = d.reason.status
 	return d
 }
 
-// recordFailure is record for a request that the store did not decide.
-func (x *exchange) recordFailure(passes bool) *Decision {
-	d := x.record(headers.Verdict{Tightest: -1})
-	if !passes {
-		d.Status = http.StatusServiceUnavailable
+// reasonOf says why a layer refused the request.
+func (x *exchange) reasonOf(i int) *reason {
+	switch c := &x.checks[i]; {
+	case !x.results[i].Never:
+		return overLimit
+	case x.layers[i].flaw != nil:
+		return x.layers[i].flaw
+	case c.Limit.Count() == 0:
+		return zeroLimit
+	case c.Cost < 0:
+		return unknownCost
 	}
-	return d
+	return tooCostly
 }

@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"cmp"
 	"math/bits"
 	"net/http"
 	"net/netip"
@@ -9,6 +10,8 @@ import (
 	"github.com/ratelayer/ratelayer/headers"
 	"github.com/ratelayer/ratelayer/internal/lease"
 	"github.com/ratelayer/ratelayer/limiter"
+	"github.com/ratelayer/ratelayer/middleware/internal/bodyfield"
+	"github.com/ratelayer/ratelayer/middleware/internal/param"
 	"github.com/ratelayer/ratelayer/middleware/internal/route"
 )
 
@@ -17,10 +20,12 @@ import (
 type exchange struct {
 	plan *plan
 	// layers, checks and results line up: one of each for every layer that applies.
-	layers  []*layer
+	layers  []applied
 	checks  []limiter.Check
 	results []limiter.Result
 	err     error
+	// failedOpen reports that the request passes in spite of err.
+	failedOpen bool
 
 	addr netip.Addr // the client's, once something has needed it
 	// holds reports that a charge stays open while the handler runs, provisional
@@ -32,6 +37,13 @@ type exchange struct {
 	decision         Decision
 	settling         settling
 	lease            lease.Lease
+}
+
+// An applied is a layer that applies to the request.
+type applied struct {
+	*layer
+	// flaw is set if the layer cannot tell whom to count, and so refuses.
+	flaw *reason
 }
 
 func newExchange(p *plan) *exchange {
@@ -60,8 +72,14 @@ func (x *exchange) collect(r *http.Request) {
 	for word, ids := range x.selected {
 		for ; ids != 0; ids &= ids - 1 {
 			l := &p.layers[word*64+bits.TrailingZeros64(ids)]
-			if l.coversMethod(r.Method) && (l.When == nil || l.When(r)) {
+			if !l.coversMethod(r) {
+				continue
+			}
+			if l.When == nil || !param.Surely(false, l.When, r) {
 				x.add(l, r)
+			} else if flaw := bodyFlaw(r); flaw != nil { // the condition may have been true
+				*x.next() = l.check
+				x.keep(l, flaw)
 			}
 		}
 	}
@@ -88,7 +106,15 @@ func (x *exchange) selectByRoute(r *http.Request) bool {
 
 func (x *exchange) exempt(r *http.Request) bool {
 	p := x.plan
-	return len(p.Exempt.IPs) > 0 && p.exemptIPs.Contains(x.clientAddr(r)) || p.Exempt.When != nil && p.Exempt.When(r)
+	if len(p.Exempt.IPs) > 0 && p.exemptIPs.Contains(x.clientAddr(r)) && !p.clientIP.StandsIn(r) {
+		return true
+	}
+	bodyfield.TakeDoubt(r) // what was asked before this middleware is not its concern
+	if p.Exempt.When == nil {
+		return false
+	}
+	exempt := param.Surely(true, p.Exempt.When, r)
+	return bodyfield.TakeDoubt(r) == bodyfield.NoDoubt && exempt
 }
 
 func (x *exchange) clientAddr(r *http.Request) netip.Addr {
@@ -98,36 +124,38 @@ func (x *exchange) clientAddr(r *http.Request) netip.Addr {
 	return x.addr
 }
 
+// bodyFlaw reports that a layer's functions have asked for a body field that is
+// in doubt.
+func bodyFlaw(r *http.Request) *reason {
+	switch bodyfield.TakeDoubt(r) {
+	case bodyfield.Unclear:
+		return unclearBody
+	case bodyfield.TooLong:
+		return bodyTooLong
+	default:
+		return nil
+	}
+}
+
 // add makes l's check for r, unless the caller is unlimited.
 func (x *exchange) add(l *layer, r *http.Request) {
-	n := len(x.checks)
-	if n == cap(x.checks) {
-		x.checks = slices.Grow(x.checks, 1)
-		x.layers, x.results = slices.Grow(x.layers, cap(x.checks)), make([]limiter.Result, n, cap(x.checks))
-	}
-	x.checks = x.checks[:n+1]
-	c := &x.checks[n]
+	c := x.next()
 	*c = l.check
 	if l.Key != nil {
-		c.Key = l.Key(r)
+		if c.Key = l.Key(r); c.Key == "" && l.RequireKey {
+			x.keep(l, cmp.Or(bodyFlaw(r), missingKey))
+			return
+		}
 	}
-	switch {
-	case c.Key == "" && l.RequireKey:
-		// A limit of 0 makes it a refusal like any other, whatever the store's health.
-		c.Limit, c.OnFailure = limiter.FixedWindow(0, limiter.MinPeriod), limiter.CountLocally
-	case l.LimitFor != nil:
+	if l.LimitFor != nil {
 		c.Limit = l.callerLimit(x.plan, r)
 	}
-	switch c.Limit.Algorithm() {
-	case limiter.AlgorithmUnlimited:
-		c.Key, x.checks = "", x.checks[:n]
+	if c.Limit.Algorithm() == limiter.AlgorithmUnlimited {
+		if flaw := bodyFlaw(r); flaw != nil { // the handler may find a caller who is not
+			x.keep(l, flaw)
+		}
+		c.Key = ""
 		return
-	case limiter.AlgorithmInFlight:
-		x.holds = true
-	}
-
-	if l.lacksKey(c) && !l.RequireKey {
-		l.warnNoKey(x.plan)
 	}
 	if l.countsByIP(c.Key) {
 		c.IP = x.plan.clientIP.Group(x.clientAddr(r))
@@ -136,16 +164,42 @@ func (x *exchange) add(l *layer, r *http.Request) {
 		c.Scope = l.Scope(r)
 	}
 	if l.Cost != nil {
-		if cost := l.Cost(r); cost >= 0 {
-			c.Cost = cost
-		}
+		c.Cost = l.Cost(r)
+	}
+	flaw := bodyFlaw(r)
+	if flaw == nil && l.lacksKey(c) {
+		l.warnNoKey(x.plan)
+	}
+	x.keep(l, flaw)
+}
+
+// next returns the place for another check, which keep then adds.
+func (x *exchange) next() *limiter.Check {
+	n := len(x.checks)
+	if n == cap(x.checks) {
+		x.grow()
+	}
+	return &x.checks[:n+1][n]
+}
+
+func (x *exchange) grow() {
+	x.checks = slices.Grow(x.checks, 1)
+	x.layers, x.results = slices.Grow(x.layers, cap(x.checks)), make([]limiter.Result, len(x.checks), cap(x.checks))
+}
+
+func (x *exchange) keep(l *layer, flaw *reason) {
+	n := len(x.checks)
+	x.checks, x.layers, x.results = x.checks[:n+1], x.layers[:n+1], x.results[:n+1]
+	x.layers[n] = applied{l, flaw}
+	c := &x.checks[n]
+	if flaw != nil {
+		// A limit of 0 makes it a refusal like any other, whatever the store's health.
+		c.Limit, c.OnFailure = limiter.FixedWindow(0, limiter.MinPeriod), limiter.CountLocally
 	}
 	if c.Mode&limiter.Provisional != 0 {
 		x.holds, x.provisional, x.unsure = true, true, x.unsure || !l.Shadow
 	}
-	x.layers = x.layers[:n+1]
-	x.results = x.results[:n+1]
-	x.layers[n] = l
+	x.holds = x.holds || isSlot(c)
 }
 
 // describe writes the headers, unless they must wait for the handler's outcome.

@@ -2,6 +2,7 @@ package middleware
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -20,6 +21,7 @@ type hold struct {
 	mu       sync.Mutex
 	exchange *exchange // nil once the request is over
 	writer   outcomeWriter
+	users    int // the handler, and a connection that it has hijacked
 }
 
 // holdKey finds the innermost hold in a context.
@@ -41,22 +43,31 @@ func (*detached) Done() <-chan struct{}       { return nil }
 func (*detached) Err() error                  { return nil }
 
 func (x *exchange) serveHeld(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	h := x.hold
-	if x.provisional {
-		h.writer = outcomeWriter{ResponseWriter: w, hold: h}
+	h := &hold{Context: r.Context(), exchange: x, users: 1}
+	x.hold = h
+	status := statusPanicked
+	defer func() { h.finish(status) }()
+
+	ctx := r.Context()
+	if x.holds {
+		ctx = (*detached)(h)
+	}
+	if len(x.checks) > 0 && !x.decide(ctx, w, r) {
+		return
+	}
+	shortest := x.shortestLease()
+	if x.provisional || shortest > 0 && canHijack(w) {
+		h.writer = outcomeWriter{ResponseWriter: w, ctx: h.Context, listener: h}
 		w = &h.writer
 	}
 	if x.plan.reachable {
 		r = r.WithContext(h)
 	}
-	if shortest := x.shortestLease(); shortest > 0 {
+	if shortest > 0 {
 		x.plan.keeper.Keep(&x.lease, h, shortest)
 	}
-
-	status := statusPanicked
-	defer func() { h.finish(status) }()
 	next.ServeHTTP(w, r)
-	status = http.StatusOK // what net/http sends for a handler that wrote nothing
+	status = statusUnwritten
 }
 
 func (x *exchange) shortestLease() (shortest time.Duration) {
@@ -72,9 +83,6 @@ func isSlot(c *limiter.Check) bool {
 	return c.Limit.Algorithm() == limiter.AlgorithmInFlight
 }
 
-// statusPanicked stands for the status of a handler that panicked without one.
-const statusPanicked = 0
-
 // answer refunds what status does not count, and only then writes the headers,
 // so that they are true. It acts once, before the response's first byte.
 func (h *hold) answer(status int) {
@@ -84,17 +92,24 @@ func (h *hold) answer(status int) {
 	if x == nil || x.err != nil {
 		return
 	}
+	// A caller who hangs up makes a handler give up, or a proxy write 502, whatever
+	// the outcome would have been.
+	gone := hungUp(h.Context)
+	known := status != statusPanicked && (!gone || status != statusUnwritten && status < http.StatusBadRequest)
+	if status == statusUnwritten {
+		status = http.StatusOK // as net/http sends it
+	}
 	for i, l := range x.layers {
 		switch c := &x.checks[i]; {
 		case l.CountIf == nil || isSlot(c):
-		case status != statusPanicked && !l.CountIf(status):
+		case known && !l.CountIf(status):
 			x.stage(i, 0, 0)
 		case !l.Settles:
 			x.stage(i, c.Cost, 0)
 		}
 	}
 	x.settleOrLog()
-	if x.unsure && status != http.StatusTooManyRequests { // a refuser further in keeps its own headers
+	if x.unsure && !hungUp(h.Context) && status != http.StatusTooManyRequests { // a refuser further in keeps its own headers
 		x.plan.Headers.Write(h.writer.Header(), x.checks, x.results)
 	}
 }
@@ -115,25 +130,40 @@ func (h *hold) Renew() {
 	x.settleOrLog()
 }
 
-// finish frees the slots, and lets every other open charge stand.
+func (h *hold) hijacked(conn net.Conn) net.Conn {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.exchange == nil || h.exchange.shortestLease() == 0 {
+		return conn
+	}
+	h.users++
+	return watch(conn, h.leave)
+}
+
 func (h *hold) finish(status int) {
-	defer func() { // even if CountIf panics
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		x := h.exchange
-		x.plan.keeper.Drop(&x.lease)
-		for i := range x.checks {
-			if c := &x.checks[i]; isSlot(c) {
-				x.stage(i, 0, 0)
-			} else if c.Mode&limiter.Provisional != 0 {
-				x.stage(i, c.Cost, 0)
-			}
-		}
-		x.settleLast()
-		h.exchange = nil
-		x.release()
-	}()
-	if h.writer.hold != nil {
+	defer h.leave() // even if CountIf panics
+	if h.writer.listener != nil {
 		h.writer.answer(status)
 	}
+}
+
+// leave frees the slots once nobody uses them, and lets every other open charge stand.
+func (h *hold) leave() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.users--; h.users > 0 {
+		return
+	}
+	x := h.exchange
+	x.plan.keeper.Drop(&x.lease)
+	for i := range x.checks {
+		if c := &x.checks[i]; isSlot(c) {
+			x.stage(i, 0, 0)
+		} else if c.Mode&limiter.Provisional != 0 {
+			x.stage(i, c.Cost, 0)
+		}
+	}
+	x.settleLast()
+	h.exchange = nil
+	x.release()
 }

@@ -37,7 +37,7 @@ func TestCost(t *testing.T) {
 	for _, step := range []struct {
 		cost int
 		want string
-	}{{4, "200 6 "}, {0, "200 6 "}, {math.MinInt, "200 5 "}, {6, "429 5 60"}, {11, "429 5 "}, {math.MaxInt, "429 5 "}, {5, "200 0 "}} {
+	}{{4, "200 6 "}, {0, "200 6 "}, {-1, "429 6 "}, {math.MinInt, "429 6 "}, {1, "200 5 "}, {6, "429 5 60"}, {11, "429 5 "}, {math.MaxInt, "429 5 "}, {5, "200 0 "}} {
 		w := s.do("GET /", fmt.Sprint("X-Cost: ", step.cost))
 		assert.Equal(t, step.want, fmt.Sprint(w.Code, " ", remainingOf(w), " ", w.Header().Get("Retry-After")), "cost %d", step.cost)
 	}
@@ -117,8 +117,12 @@ func TestWhatBecomesOfOpenCharges(t *testing.T) {
 		handler         func(w http.ResponseWriter, hangUp func(), store *remoteStore)
 		failures, slots int
 	}{
-		"the caller hangs up": {func(_ http.ResponseWriter, hangUp func(), _ *remoteStore) { hangUp() }, 5, 5},
-		"the handler panics":  {func(http.ResponseWriter, func(), *remoteStore) { panic(http.ErrAbortHandler) }, 4, 5},
+		"the caller hangs up": {func(_ http.ResponseWriter, hangUp func(), _ *remoteStore) { hangUp() }, 4, 5},
+		"the caller hangs up, and the handler succeeds": {func(w http.ResponseWriter, hangUp func(), _ *remoteStore) {
+			hangUp()
+			w.WriteHeader(http.StatusFound)
+		}, 5, 5},
+		"the handler panics": {func(http.ResponseWriter, func(), *remoteStore) { panic(http.ErrAbortHandler) }, 4, 5},
 		"an interim status is sent": {func(w http.ResponseWriter, _ func(), _ *remoteStore) {
 			w.WriteHeader(http.StatusEarlyHints)
 			w.WriteHeader(http.StatusUnauthorized)
@@ -131,7 +135,7 @@ func TestWhatBecomesOfOpenCharges(t *testing.T) {
 			closed := w.(interface{ CloseNotify() <-chan bool }).CloseNotify()
 			hangUp()
 			<-closed
-		}, 5, 5},
+		}, 4, 5},
 		"the store fails": {func(_ http.ResponseWriter, _ func(), s *remoteStore) { s.err = errors.New("down") }, 4, 4},
 	} {
 		runInBubble(t, name, func(t *testing.T) {
@@ -290,4 +294,19 @@ func TestDecisionFrom(t *testing.T) {
 		_, ok := middleware.DecisionFrom(ctx)
 		assert.False(t, ok, "the request is over")
 	}
+}
+
+func TestAPanicInAHookFreesTheSlot(t *testing.T) {
+	slots := middleware.Layer{Name: "slots", Limit: limiter.InFlight(1), Key: user}
+	observed := newService(t, middleware.Config{Layers: layers{slots}, Observe: func(*http.Request, *middleware.Decision) { panic("observe") }}, nil)
+	assert.PanicsWithValue(t, "observe", func() { observed.do("GET /", "X-User: ann") })
+	assert.Equal(t, 1, observed.remaining("slots", ann))
+
+	inner := newService(t, middleware.Config{
+		Layers: layers{{Name: "closed", Limit: perMinute(0)}},
+		Refuse: func(http.ResponseWriter, *http.Request, *middleware.Decision) { panic("refuse") },
+	}, nil)
+	outer := newService(t, middleware.Config{Layers: layers{slots}}, inner.handler.ServeHTTP)
+	assert.PanicsWithValue(t, "refuse", func() { outer.do("GET /", "X-User: ann") })
+	assert.Equal(t, 1, outer.remaining("slots", ann))
 }

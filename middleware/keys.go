@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/http"
-	"net/textproto"
 	"net/url"
 	"reflect"
 	"slices"
@@ -14,23 +13,27 @@ import (
 	"unicode"
 
 	"github.com/ratelayer/ratelayer/middleware/internal/bodyfield"
+	"github.com/ratelayer/ratelayer/middleware/internal/param"
 )
 
 // Everyone is a key that puts all requests in one bucket.
 func Everyone(*http.Request) string { return "everyone" }
 
-// Header returns a key that is the first value of a request header.
+// Header returns a key that is the value of a request header. A header that is
+// sent twice with different values is no key, since servers differ on which
+// they take. The same holds for [BearerToken], [Query] and [Cookie].
+//
+// Host is in lower case and has no port. Authorization is in its usual spelling,
+// so "basic  abc" gives "Basic abc".
 func Header(name string) func(*http.Request) string {
 	name = http.CanonicalHeaderKey(name)
-	if name == "Host" { // net/http takes it out of the map
+	switch {
+	case name == "Host": // net/http takes it out of the map
 		return func(r *http.Request) string { return hostKey(r.Host) }
+	case param.HoldsCredentials(name):
+		return func(r *http.Request) string { return param.Key(r, param.Credentials(r, name)) }
 	}
-	return func(r *http.Request) string {
-		if values := r.Header[name]; len(values) > 0 {
-			return values[0]
-		}
-		return ""
-	}
+	return func(r *http.Request) string { return param.Key(r, param.Header(r, name)) }
 }
 
 // hostKey drops the differences that lead to the same host.
@@ -42,69 +45,20 @@ func hostKey(host string) string {
 	return strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
 }
 
-// BearerToken is a key that is the token in an Authorization: Bearer header.
+// BearerToken is a key that is the token in an Authorization: Bearer header. The
+// token ends at the first space.
 func BearerToken(r *http.Request) string {
-	const scheme = "Bearer"
-	values := r.Header["Authorization"]
-	if len(values) == 0 || len(values[0]) <= len(scheme) {
-		return ""
-	}
-	name, token := values[0][:len(scheme)], values[0][len(scheme):]
-	if token[0] > ' ' || name != scheme && !strings.EqualFold(name, scheme) {
-		return ""
-	}
-	return strings.TrimSpace(token)
+	return param.Key(r, param.Bearer(r))
 }
 
-// Query returns a key that is r.URL.Query().Get(name), without parsing the rest.
+// Query returns a key that is a parameter of the URL's query.
 func Query(name string) func(*http.Request) string {
-	return func(r *http.Request) string { return queryValue(r.URL.RawQuery, name) }
+	return func(r *http.Request) string { return param.Key(r, param.Query(r, name)) }
 }
 
-func queryValue(query, name string) string {
-	for pair := range strings.SplitSeq(query, "&") {
-		key, value, _ := strings.Cut(pair, "=")
-		if !escapes(key, name) || strings.Contains(pair, ";") {
-			continue
-		}
-		if value, err := url.QueryUnescape(value); err == nil {
-			return value
-		}
-	}
-	return ""
-}
-
-// escapes reports whether text is name, query-escaped in any way.
-func escapes(text, name string) bool {
-	if len(text) < len(name) || len(text) > 3*len(name) || text == "" {
-		return false
-	}
-	unescaped, err := url.QueryUnescape(text)
-	return err == nil && unescaped == name
-}
-
-// Cookie returns a key that is the value of r.Cookie(name), without parsing the rest.
+// Cookie returns a key that is the value of a cookie.
 func Cookie(name string) func(*http.Request) string {
-	return func(r *http.Request) string { return cookieValue(r.Header["Cookie"], name) }
-}
-
-func cookieValue(lines []string, name string) string {
-	invalid := func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }
-	for _, line := range lines {
-		for pair := range strings.SplitSeq(line, ";") {
-			key, value, _ := strings.Cut(textproto.TrimString(pair), "=")
-			if textproto.TrimString(key) != name {
-				continue
-			}
-			if len(value) > 1 && value[0] == '"' && value[len(value)-1] == '"' {
-				value = value[1 : len(value)-1]
-			}
-			if !strings.ContainsFunc(value, invalid) {
-				return value
-			}
-		}
-	}
-	return ""
+	return func(r *http.Request) string { return param.Key(r, param.Cookie(r, name)) }
 }
 
 // ContextValue returns a key that is a value in the request's context: a string,
@@ -129,17 +83,20 @@ func ContextValue(key any) func(*http.Request) string {
 	}
 }
 
-// JSONField returns a key that is a top-level string field of a JSON body,
-// trimmed and in lower case, as suits an e-mail address or a user name. The
+// JSONField returns a key that is a top-level string or whole number in a JSON
+// body, trimmed and in lower case, as suits an e-mail address or a user name. The
 // handler still reads the whole body.
 //
-// A body over 64 KiB has no key, nor has one that a handler could read in
-// another way, such as one with the field twice. See [Layer.RequireKey].
+// A body of another format, or without the field, has no key. Nor has one in
+// which a handler might find another value, such as one with the field twice.
+// A layer that asks for such a field refuses the request with status 400, or
+// with 413 if the body is over 64 KiB.
 func JSONField(name string) func(*http.Request) string {
 	return func(r *http.Request) string { return FieldKey(bodyfield.JSON(r, name)) }
 }
 
-// FormField is [JSONField] for a URL-encoded or multipart form.
+// FormField is [JSONField] for a URL-encoded or multipart form. As with
+// [http.Request.FormValue], the field can be in the query instead.
 func FormField(name string) func(*http.Request) string {
 	return func(r *http.Request) string { return FieldKey(bodyfield.Form(r, name)) }
 }

@@ -9,6 +9,8 @@ import (
 	"net/http/httptest"
 	"net/netip"
 	"net/url"
+	"path"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,12 +21,55 @@ import (
 )
 
 func TestHeaderKeys(t *testing.T) {
-	assert.Equal(t, "one", middleware.Header("x-api-KEY")(request("GET /", "X-Api-Key: one", "X-Api-Key: two")))
+	assert.Equal(t, "one", middleware.Header("x-api-KEY")(request("GET /", "X-Api-Key: one", "X-Api-Key: one")))
 	assert.Equal(t, "shop.example.com", middleware.Header("host")(request("GET http://Shop.Example.com.:8443/")))
 	for value, want := range map[string]string{
 		"Bearer abc": "abc", "bEARER   abc ": "abc", "Bearer\tabc": "abc", "Bearerabc": "", "Bearer": "", "Bearer ": "", "Basic abcdef": "",
+		"Bearer abc 1": "abc", "Bearer abc\t2": "abc", "Bearer abc\u20033": "abc", "Bearer 7|aé": "7|aé",
 	} {
 		assert.Equal(t, want, middleware.BearerToken(request("GET /", "Authorization: "+value)), value)
+	}
+}
+
+func TestCredentialsHaveOneSpelling(t *testing.T) {
+	for usual, others := range map[string][]string{
+		"Bearer abc":            {"bearer abc", "BEARER \t abc", "Bearer abc 1"},
+		"Basic YTpi":            {"basic YTpi", "Basic YTpi= x"},
+		"Basic YTpiYw==":        {"Basic YTpiYw", "Basic YTpiYx==", "Basic YTpiYw==="},
+		"ApiKey ann Secret":     {"apikey  ann Secret"},
+		`Digest a="b", c="d e"`: {`DIGEST a="b", c="d e"`},
+		"Api-Key abc":           {"api-KEY abc"},
+		"sk_Live_Abc":           nil,
+	} {
+		for _, sent := range append(others, usual) {
+			assert.Equal(t, usual, middleware.Header("authorization")(request("GET /", "Authorization: "+sent)))
+		}
+	}
+}
+
+func TestAKeyThatIsSentTwiceIsNoKey(t *testing.T) {
+	header, query, cookie := middleware.Header("X-Key"), middleware.Query("key"), middleware.Cookie("key")
+	for _, tc := range []struct {
+		key  func(*http.Request) string
+		r    *http.Request
+		want string
+	}{
+		{header, request("GET /", "X-Key: a", "X-Key: b"), ""},
+		{header, request("GET /", "X-Key: a", "X-Key: "), ""},
+		{header, request("GET /", "X-Key: a", "X-Key: b", "X-Key: b"), ""},
+		{middleware.BearerToken, request("GET /", "Authorization: Bearer a", "Authorization: Bearer b"), ""},
+		{middleware.BearerToken, request("GET /", "Authorization: Bearer a", "Authorization: Basic YTpi"), ""},
+		{middleware.BearerToken, request("GET /", "Authorization: Bearer a", "Authorization: bearer a"), "a"},
+		{middleware.Header("Authorization"), request("GET /", "Authorization: Key a", "Authorization: Key b"), ""},
+		{query, request("GET /?key=a&%6bey=b"), ""},
+		{query, request("GET /?key=a&x=1;key=b"), ""},
+		{query, request("GET /?key=a&key=b%zz"), ""},
+		{query, request("GET /?key=a&key=%61"), "a"},
+		{cookie, request("GET /", "Cookie: key=a; key=b"), ""},
+		{cookie, request("GET /", "Cookie: key=a", `Cookie: key=\142`), ""},
+		{cookie, request("GET /", "Cookie: key=a", `Cookie: key="a"`), "a"},
+	} {
+		assert.Equal(t, tc.want, tc.key(tc.r), "%s %v", tc.r.URL, tc.r.Header)
 	}
 }
 
@@ -72,9 +117,9 @@ func TestBodyKeys(t *testing.T) {
 		{"/json", `{"email":"User@Example.com"}`, "8"},
 		{"/json", `{"email":" user@example.com "}`, "7"},
 		{"/json", `{"email":"uſer@example.com"}`, "6"},
-		{"/json", `{"email":"user@example.com","pad":"` + strings.Repeat("x", 10<<20) + `"}`, "8"}, // by address from here
-		{"/json", `{"email":`, "7"},
-		{"/json", `{"email":["user@example.com"]}`, "6"},
+		{"/json", `{"email":`, "8"}, // by address from here
+		{"/json", strings.Repeat("x", 10<<20), "7"},
+		{"/json", `{"name":"user@example.com"}`, "6"},
 		{"/form", `email=User%40Example.com`, "8"},
 		{"/form", `email=+user@example.com`, "7"},
 	} {
@@ -106,6 +151,15 @@ func TestTheRestOfALongBodyIsNotTakenForARequest(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(string(responses), "HTTP/1.1 "), "%s", responses)
 }
 
+// checkAgainstNetHTTP holds a key to the values that net/http finds. It can be
+// empty only if they differ, or if net/http has left something out.
+func checkAgainstNetHTTP(t *testing.T, values []string, complete bool, key string) {
+	values = slices.Compact(values)
+	if key != "" || complete && len(values) == 1 {
+		require.Equal(t, []string{key}, values)
+	}
+}
+
 func FuzzQuery(f *testing.F) {
 	for _, seed := range []string{"key=a", "x=1&%6bey=a+b&key=c", "key=%zz&key=b", "key=a;b&key=c", "key&key=b", "keys=1"} {
 		f.Add(seed)
@@ -113,7 +167,8 @@ func FuzzQuery(f *testing.F) {
 	key := middleware.Query("key")
 	f.Fuzz(func(t *testing.T, query string) {
 		r := &http.Request{URL: &url.URL{RawQuery: query}}
-		require.Equal(t, r.URL.Query().Get("key"), key(r))
+		all, err := url.ParseQuery(query)
+		checkAgainstNetHTTP(t, all["key"], err == nil, key(r))
 	})
 }
 
@@ -123,10 +178,22 @@ func FuzzCookie(f *testing.F) {
 	}
 	key := middleware.Cookie("id")
 	f.Fuzz(func(t *testing.T, first, second string) {
-		r, want := &http.Request{Header: http.Header{"Cookie": {first, second}}}, ""
-		if cookie, err := r.Cookie("id"); err == nil {
-			want = cookie.Value
+		r := &http.Request{Header: http.Header{"Cookie": {first, second}}}
+		var values []string
+		for _, cookie := range r.CookiesNamed("id") {
+			values = append(values, cookie.Value)
 		}
-		require.Equal(t, want, key(r))
+		_, err := http.ParseCookie(first + ";" + second)
+		checkAgainstNetHTTP(t, values, err == nil, key(r))
 	})
+}
+
+// This is the recipe for httprate's KeyByEndpoint in docs/migrating.md.
+func TestThePathAsAKeyForEachAddress(t *testing.T) {
+	s := newService(t, middleware.Config{Layers: layers{{Name: "endpoint", Limit: perMinute(5), PerIP: true,
+		Key: func(r *http.Request) string { return path.Clean("/" + r.URL.Path) }}}}, nil)
+	assert.Equal(t, 5, s.passing(9, "GET /parks/1"))
+	assert.Zero(t, s.passing(1, "POST //parks/%31/"))
+	assert.Equal(t, 5, s.passing(9, "GET /parks/2"))
+	assert.Equal(t, 5, s.passing(9, "GET /parks/1", "From: 203.0.113.9"))
 }

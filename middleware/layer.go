@@ -2,10 +2,10 @@ package middleware
 
 import (
 	"net/http"
-	"slices"
 	"sync"
 
 	"github.com/ratelayer/ratelayer/limiter"
+	"github.com/ratelayer/ratelayer/middleware/internal/route"
 )
 
 // A layer is a Layer in a plan.
@@ -28,8 +28,9 @@ func (l *Layer) checkMode() (mode limiter.Mode) {
 	return mode
 }
 
-func (l *layer) coversMethod(method string) bool {
-	return (len(l.Methods) == 0 || slices.Contains(l.Methods, method)) && !slices.Contains(l.ExceptMethods, method)
+func (l *layer) coversMethod(r *http.Request) bool {
+	return (len(l.Methods) == 0 || route.Methods(l.Methods).MatchAny(r)) &&
+		(len(l.ExceptMethods) == 0 || !route.Methods(l.ExceptMethods).MatchEvery(r))
 }
 
 // countsByIP reports whether the client's address is part of the counter for key.
@@ -54,28 +55,6 @@ func (l *layer) callerLimit(p *plan, r *http.Request) limiter.Limit {
 			p.logger().Warn("ratelayer: LimitFor gave an invalid limit, so the layer's own applies", "layer", l.Name, "error", err)
 		})
 		return l.Limit
-	}
-	return limit
-}
-
-func (l *layer) bound(limit limiter.Limit) limiter.Limit {
-	if limit.Algorithm() == limiter.AlgorithmUnlimited {
-		if l.MaxCount == 0 {
-			return limit
-		}
-		limit = l.Limit.WithCount(l.MaxCount)
-	}
-	if l.MinCount > 0 && limit.Count() < l.MinCount {
-		limit = limit.WithCount(l.MinCount)
-	}
-	if l.MaxCount > 0 && limit.Count() > l.MaxCount {
-		limit = limit.WithCount(l.MaxCount)
-	}
-	if l.MaxCount > 0 && limit.Burst() > l.MaxCount {
-		limit = limit.WithBurst(l.MaxCount)
-	}
-	if limit.Lockout() == 0 && limit.Algorithm() != limiter.AlgorithmInFlight {
-		limit = limit.WithLockout(l.Limit.Lockout())
 	}
 	return limit
 }

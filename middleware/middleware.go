@@ -1,12 +1,15 @@
 package middleware
 
 import (
+	"context"
 	"errors"
 	"net/http"
+	"net/http/httputil"
 	"net/netip"
 	"sync"
 	"sync/atomic"
 
+	"github.com/ratelayer/ratelayer/headers"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware/clientip"
 	"github.com/ratelayer/ratelayer/middleware/internal/bodyfield"
@@ -52,6 +55,9 @@ func ByIP(limit limiter.Limit, trustedProxies ...string) func(http.Handler) http
 // Handler returns a handler that calls next for the requests that pass. All the
 // handlers of one Middleware share its counters.
 func (m *Middleware) Handler(next http.Handler) http.Handler {
+	if _, ok := next.(*httputil.ReverseProxy); ok {
+		next = Proxy(next)
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		m.plan.Load().serve(w, r, next)
 		bodyfield.Restore(r)
@@ -84,70 +90,74 @@ func (p *plan) serve(w http.ResponseWriter, r *http.Request, next http.Handler) 
 	x := p.exchanges.Get().(*exchange)
 	x.collect(r)
 	if x.holds || p.reachable {
-		x.hold = &hold{Context: r.Context(), exchange: x}
-	}
-	if len(x.checks) > 0 && !x.decide(w, r) {
-		x.release()
-		return
-	}
-	if x.hold != nil {
 		x.serveHeld(w, r, next)
 		return
 	}
+	passes := len(x.checks) == 0 || x.decide(r.Context(), w, r)
 	x.release()
-	next.ServeHTTP(w, r)
+	if passes {
+		next.ServeHTTP(w, r)
+	}
 }
 
 // decide asks the store, and answers the request unless it passes.
-func (x *exchange) decide(w http.ResponseWriter, r *http.Request) (passes bool) {
-	p, ctx := x.plan, r.Context()
-	if x.holds {
-		ctx = (*detached)(x.hold)
+func (x *exchange) decide(ctx context.Context, w http.ResponseWriter, r *http.Request) (passes bool) {
+	p, h := x.plan, w.Header()
+	x.err = p.Store.Decide(ctx, x.checks, x.results)
+	inherits := len(h) > 0
+	if inherits && r.ProtoMajor == 2 && hungUp(r.Context()) { // outer middleware may have sent a 1xx
+		h = http.Header{}
+		w = unsent{w, h}
 	}
-	if err := p.Store.Decide(ctx, x.checks, x.results); err != nil {
-		return x.storeFailed(w, r, err)
+	verdict := headers.Verdict{Tightest: -1}
+	if x.err != nil {
+		x.storeFailed(r)
+	} else {
+		verdict = x.describe(h)
 	}
-
-	verdict := x.describe(w.Header())
-	if !verdict.Refused && p.Observe == nil {
+	if !verdict.Refused && x.err == nil && p.Observe == nil {
 		return true
 	}
+
 	d := x.record(verdict)
 	if p.Observe != nil {
 		p.Observe(r, d)
 	}
-	if verdict.Refused {
-		refuse(w, r, d, x.layers[verdict.Tightest].Refuse)
+	if d.Status == 0 {
+		return true
 	}
-	return !verdict.Refused
+	if inherits {
+		dropInherited(w)
+	}
+	if d.RetryAfter == 0 {
+		delete(h, "Retry-After")
+	}
+	if d.Status != http.StatusTooManyRequests {
+		headers.Remove(h) // no quota would help
+		h.Set("Cache-Control", "no-store")
+	}
+	if x.err != nil {
+		p.Refuse(w, r, d)
+	} else {
+		x.layers[verdict.Tightest].Refuse(w, r, d)
+	}
+	return false
 }
 
 // storeFailed lets the request pass only if each of its layers allows that. A
 // store that can count locally, as redisstore does, gets here only for a layer
 // that fails closed or a request that was cancelled.
-func (x *exchange) storeFailed(w http.ResponseWriter, r *http.Request, err error) (passes bool) {
-	p := x.plan
-	cancelled := errors.Is(err, r.Context().Err())
+func (x *exchange) storeFailed(r *http.Request) {
+	cancelled := errors.Is(x.err, r.Context().Err())
 	if !cancelled {
-		p.logFailure(err)
+		x.plan.logFailure(x.err)
 	}
-	passes = !cancelled
+	x.failedOpen = !cancelled
 	for i, l := range x.layers {
-		c := &x.checks[i]
-		lenient := l.Shadow || c.OnFailure == limiter.FailOpen
-		passes = passes && lenient
+		lenient := l.Shadow || x.checks[i].OnFailure == limiter.FailOpen
+		x.failedOpen = x.failedOpen && lenient
 		x.results[i] = limiter.Result{Allowed: lenient, Degraded: !cancelled}
 	}
-
-	x.err = err
-	d := x.recordFailure(passes)
-	if p.Observe != nil {
-		p.Observe(r, d)
-	}
-	if !passes {
-		refuse(w, r, d, p.Refuse)
-	}
-	return passes
 }
 
 func (p *plan) logFailure(err error) {

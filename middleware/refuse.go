@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-
-	"github.com/ratelayer/ratelayer/headers"
 )
 
 // A RefuseFunc answers a refused request, normally with d.Status. The rate
@@ -13,27 +11,31 @@ import (
 // valid only during the call.
 type RefuseFunc func(w http.ResponseWriter, r *http.Request, d *Decision)
 
-func refuse(w http.ResponseWriter, r *http.Request, d *Decision, answer RefuseFunc) {
-	if d.Status != http.StatusTooManyRequests {
-		headers.Remove(w.Header()) // no quota would help
-		w.Header().Set("Cache-Control", "no-store")
-	}
-	answer(w, r, d)
+// A reason is why a request is refused.
+type reason struct {
+	status int
+	body   string // of the default answer
 }
 
+func newReason(status int, code, message string) *reason {
+	return &reason{status, `{"error":"` + code + `","message":"` + message + `"}` + "\n"}
+}
+
+var (
+	overLimit   = newReason(http.StatusTooManyRequests, "rate_limited", "Too many requests. Wait, and then try again.")
+	zeroLimit   = newReason(http.StatusTooManyRequests, "rate_limited", "The limit allows no requests.")
+	tooCostly   = newReason(http.StatusTooManyRequests, "rate_limited", "The request costs more than the limit allows.")
+	unknownCost = newReason(http.StatusTooManyRequests, "rate_limited", "The request does not say what it costs.")
+	missingKey  = newReason(http.StatusBadRequest, "missing_key", "The request does not say whom it is for.")
+	unclearBody = newReason(http.StatusBadRequest, "unclear_body", "The body is malformed or compressed, or can be read in more than one way.")
+	bodyTooLong = newReason(http.StatusRequestEntityTooLarge, "body_too_large", "The body is over 64 KiB.")
+	unavailable = newReason(http.StatusServiceUnavailable, "unavailable", "The rate limit could not be checked. Try again shortly.")
+)
+
 func refuseJSON(w http.ResponseWriter, _ *http.Request, d *Decision) {
-	body := `{"error":"rate_limited","message":"Too many requests. Wait, and then try again."}` + "\n"
-	switch {
-	case d.Status == http.StatusBadRequest:
-		body = `{"error":"missing_key","message":"The request does not say whom it is for."}` + "\n"
-	case d.Status == http.StatusServiceUnavailable:
-		body = `{"error":"unavailable","message":"The rate limit could not be checked. Try again shortly."}` + "\n"
-	case d.RetryAfter == 0:
-		body = `{"error":"rate_limited","message":"The request costs more than the limit allows."}` + "\n"
-	}
 	w.Header()["Content-Type"] = []string{"application/json"}
 	w.WriteHeader(d.Status)
-	_, _ = io.WriteString(w, body) // it fails only when the caller has gone
+	_, _ = io.WriteString(w, d.reason.body) // it fails only when the caller has gone
 }
 
 // ProblemDetails is a [RefuseFunc] that answers with RFC 9457 problem details.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ratelayer/ratelayer/headers"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware"
 )
@@ -73,4 +75,47 @@ func TestRetryAfterIncludesAChargedRefusal(t *testing.T) {
 		require.Equal(t, 4, s.passing(4, "GET /"))
 		assert.Equal(t, "12", s.do("GET /").Header().Get("Retry-After"))
 	})
+}
+
+type refusal struct{ Error, Message string }
+
+func refusalIn(t *testing.T, w *httptest.ResponseRecorder) (body refusal) {
+	require.NoError(t, json.Unmarshal(w.Body.Bytes(), &body))
+	return body
+}
+
+func TestTheMessageIsTrue(t *testing.T) {
+	for _, tc := range []struct {
+		count, cost int
+		want        string
+	}{
+		{0, 1, "The limit allows no requests."},
+		{5, 6, "The request costs more than the limit allows."},
+		{5, -1, "The request does not say what it costs."},
+	} {
+		s := newService(t, middleware.Config{Layers: layers{{Name: "ip", Limit: perMinute(tc.count), Cost: func(*http.Request) int { return tc.cost }}}}, nil)
+		assert.Equal(t, refusal{"rate_limited", tc.want}, refusalIn(t, s.do("GET /")))
+	}
+}
+
+func TestARefusalInheritsNothingUntrue(t *testing.T) {
+	for _, layer := range (layers{{Limit: perMinute(0)}, {Limit: perMinute(5), Key: user, RequireKey: true}}) {
+		layer.Name = "ip"
+		s := newService(t, middleware.Config{Headers: headers.Config{Dialect: headers.None}, Layers: layers{layer}}, nil)
+		w := httptest.NewRecorder()
+		for name := range strings.FieldsSeq(`Cache-Control CDN-Cache-Control Cloudflare-CDN-Cache-Control Surrogate-Control X-Accel-Expires
+			Expires ETag Last-Modified Retry-After Content-Type Content-Length Content-Encoding Content-Disposition Vary`) {
+			w.Header().Set(name, "inherited")
+		}
+		w.Header()["CDN-Cache-Control"] = []string{"not in canonical form"}
+		s.handler.ServeHTTP(w, request("GET /"))
+		assert.Equal(t, http.Header{"Cache-Control": {"no-store"}, "Content-Type": {"application/json"}, "Vary": {"inherited"}}, w.Header())
+	}
+}
+
+func TestAWriterThatMayCompressKeepsItsEncoding(t *testing.T) {
+	w := &struct{ http.ResponseWriter }{httptest.NewRecorder()}
+	w.Header().Set("Content-Encoding", "gzip")
+	newService(t, middleware.Config{Layers: layers{{Name: "ip", Limit: perMinute(0)}}}, nil).handler.ServeHTTP(w, request("GET /"))
+	assert.Equal(t, "gzip", w.Header().Get("Content-Encoding"))
 }

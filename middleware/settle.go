@@ -26,7 +26,7 @@ func Settle(ctx context.Context, layer string, cost int) error {
 		if l == nil || !l.Settles {
 			return false
 		}
-		if i := slices.Index(x.layers, l); i >= 0 && !isSlot(&x.checks[i]) {
+		if i := slices.Index(x.layers, applied{layer: l}); i >= 0 && !isSlot(&x.checks[i]) {
 			x.stage(i, cost, 0)
 			err = x.settle()
 		}
@@ -47,7 +47,7 @@ func DecisionFrom(ctx context.Context) (d Decision, ok bool) {
 			return false
 		}
 		if x.err != nil {
-			d = *x.recordFailure(true)
+			d = *x.record(headers.Verdict{Tightest: -1})
 		} else {
 			d = *x.record(headers.Judge(x.checks, x.results))
 		}

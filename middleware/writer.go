@@ -8,23 +8,57 @@ import (
 	"net/http"
 )
 
-// An outcomeWriter tells a hold the response's status, just before it is sent.
+// The statuses of a handler that ended without writing one.
+const (
+	statusPanicked  = 0
+	statusUnwritten = -1
+)
+
+// hungUp reports whether the caller has gone. The response's header map must
+// then be left alone: an HTTP/2 server may still be reading it to send a 1xx,
+// and a write beside that read is fatal.
+func hungUp(ctx context.Context) bool {
+	return ctx.Err() == context.Canceled //nolint:errorlint // a context's Err is never wrapped
+}
+
+// unsent is the writer for a caller who has hung up, with headers that go nowhere.
+type unsent struct {
+	http.ResponseWriter
+	header http.Header
+}
+
+func (w unsent) Header() http.Header { return w.header }
+
+// An outcomeWriter tells its listener what becomes of a response.
 type outcomeWriter struct {
 	http.ResponseWriter
-	hold     *hold
+	ctx      context.Context
+	listener listener
 	answered bool
+}
+
+type listener interface {
+	// answer is called once, just before the status is sent.
+	answer(status int)
+	// hijacked returns the connection that the handler is to get.
+	hijacked(net.Conn) net.Conn
 }
 
 func (w *outcomeWriter) answer(status int) {
 	if !w.answered {
 		w.answered = true
-		w.hold.answer(status)
+		w.listener.answer(status)
 	}
 }
 
 func (w *outcomeWriter) WriteHeader(status int) {
-	if status >= http.StatusOK || status == http.StatusSwitchingProtocols { // the others are interim
+	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
 		w.answer(status)
+	} else if h := w.Header(); h["Content-Length"] == nil && !hungUp(w.ctx) {
+		// When a connection drops, the HTTP/2 server lets a 1xx return a moment before
+		// hungUp can tell. With this field, which it leaves out of a 1xx, it sends a copy.
+		h["Content-Length"] = nil
+		defer delete(h, "Content-Length")
 	}
 	w.ResponseWriter.WriteHeader(status)
 }
@@ -50,7 +84,7 @@ func (w *outcomeWriter) ReadFrom(r io.Reader) (n int64, err error) {
 // CloseNotify is for frameworks that stream only if it is there, such as gin.
 func (w *outcomeWriter) CloseNotify() <-chan bool {
 	closed := make(chan bool, 1)
-	context.AfterFunc(w.hold.Context, func() { closed <- true })
+	context.AfterFunc(w.ctx, func() { closed <- true })
 	return closed
 }
 
@@ -65,10 +99,11 @@ func (w *outcomeWriter) FlushError() error {
 
 func (w *outcomeWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffers, err := http.NewResponseController(w.ResponseWriter).Hijack()
-	if err == nil {
-		w.answer(http.StatusSwitchingProtocols)
+	if err != nil {
+		return nil, nil, err
 	}
-	return conn, buffers, err
+	w.answer(http.StatusSwitchingProtocols)
+	return w.listener.hijacked(conn), buffers, nil
 }
 
 // Unwrap lets http.ResponseController reach the deadlines and full duplex.

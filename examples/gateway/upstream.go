@@ -3,13 +3,11 @@ package main
 import (
 	"errors"
 	"log/slog"
-	"maps"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
 
 	"github.com/ratelayer/ratelayer/examples/internal/demo"
-	"github.com/ratelayer/ratelayer/headers"
 	"github.com/ratelayer/ratelayer/middleware"
 )
 
@@ -26,7 +24,7 @@ func newUpstream(rawURL string, mw *middleware.Middleware, logger *slog.Logger) 
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = transport.MaxIdleConns // there is only one host
-	proxy := httputil.ReverseProxy{
+	proxy := &httputil.ReverseProxy{
 		Transport: transport,
 		ErrorLog:  slog.NewLogLogger(logger.Handler(), slog.LevelError),
 		Rewrite: func(r *httputil.ProxyRequest) {
@@ -35,15 +33,5 @@ func newUpstream(rawURL string, mw *middleware.Middleware, logger *slog.Logger) 
 			r.Out.Header.Set("X-Forwarded-For", mw.ClientIP(r.In).String())
 		},
 	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// The proxy clears the response's headers when it relays a 1xx, and adds the
-		// upstream's to them. The caller is to get one set of quota headers: ours.
-		ours, proxy := w.Header().Clone(), proxy
-		proxy.ModifyResponse = func(response *http.Response) error {
-			headers.Remove(response.Header)
-			maps.Copy(w.Header(), ours)
-			return nil
-		}
-		proxy.ServeHTTP(w, r)
-	}), nil
+	return proxy, nil
 }

@@ -25,8 +25,6 @@ func newHandler(store limiter.Store) (http.Handler, error) {
 	mw, err := middleware.New(middleware.Config{
 		Store: store,
 		Layers: []middleware.Layer{
-			// Without RequireKey, a body that hides its e-mail from the limiter would be
-			// counted by address, and many addresses could work on one account.
 			{Name: "account", Limit: limiter.SlidingLog(5, 10*time.Minute).WithLockout(15 * time.Minute),
 				Key: middleware.JSONField("email"), RequireKey: true, CountIf: failed},
 			// Anyone can send a new e-mail each time, so the address is limited too.

@@ -106,7 +106,7 @@ func refusalOutcome(r *http.Request, d *middleware.Decision) int {
 	switch {
 	case d.Status == http.StatusTooManyRequests:
 		return requestRefused
-	case d.Status == http.StatusBadRequest:
+	case d.Err == nil: // the key was missing, or the body that holds it was in doubt
 		return requestMissingKey
 	case gaveUp(r.Context(), d.Err):
 		return requestCancelled

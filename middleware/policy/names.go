@@ -8,6 +8,7 @@ import (
 
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware"
+	"github.com/ratelayer/ratelayer/middleware/internal/param"
 )
 
 // A key is what a key or scope field names.
@@ -16,6 +17,7 @@ type key struct {
 	label string
 	// caseless marks a key that find puts in lower case, and bearer a bearer token.
 	caseless, bearer bool
+	credentials      string // the header, if the key is all of one such as Authorization
 	unnamed          string // why no override can name a value of the key, if so
 }
 
@@ -71,7 +73,11 @@ func (r *reader) namedKey(v value, name string) key {
 	case kind == "json" && strings.Contains(arg, "."):
 		v.failf("json:FIELD reads a top-level field; for a nested one, register a key in code")
 	case kind == "header" && token.MatchString(arg):
-		return key{find: middleware.Header(arg), label: "header " + code(arg), caseless: strings.EqualFold(arg, "Host")}
+		k := key{find: middleware.Header(arg), label: "header " + code(arg), caseless: strings.EqualFold(arg, "Host")}
+		if name := http.CanonicalHeaderKey(arg); param.HoldsCredentials(name) {
+			k.credentials = name
+		}
+		return k
 	case kind == "cookie" && token.MatchString(arg):
 		return key{find: middleware.Cookie(arg), label: "cookie " + code(arg)}
 	case kind == "query" && arg != "":

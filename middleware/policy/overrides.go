@@ -12,6 +12,7 @@ import (
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware"
 	"github.com/ratelayer/ratelayer/middleware/clientip"
+	"github.com/ratelayer/ratelayer/middleware/internal/param"
 )
 
 // overrides are one layer's limits for particular callers. Finding one takes a
@@ -63,9 +64,15 @@ func (o *overrides) limitFor(r *http.Request) (limiter.Limit, bool) {
 		scoped = o.scopes[o.scope.find(r)]
 	}
 
-	id := o.find(scoped, name, addr)
-	if id == 0 {
-		id = o.find(&o.anyScope, name, addr)
+	id := o.findCaller(scoped, name, addr)
+	if id == 0 && name != "" && o.key.credentials != "" {
+		// An override cannot be put in the usual spelling if it is a digest.
+		if sent := r.Header.Get(o.key.credentials); sent != name {
+			id = o.findCaller(scoped, sent, addr)
+		}
+	}
+	if id != 0 && addr.IsValid() && o.limits[id-1] == limiter.Unlimited() && o.clientIP.StandsIn(r) {
+		id = 0 // it would exempt everyone for whom that proxy forwards
 	}
 	if id == 0 && scoped != nil {
 		id = scoped.all
@@ -77,6 +84,13 @@ func (o *overrides) limitFor(r *http.Request) (limiter.Limit, bool) {
 		return o.otherwise(r)
 	}
 	return limiter.Limit{}, false
+}
+
+func (o *overrides) findCaller(scoped *group, name string, addr netip.Addr) limitID {
+	if id := o.find(scoped, name, addr); id != 0 {
+		return id
+	}
+	return o.find(&o.anyScope, name, addr)
 }
 
 func (o *overrides) find(g *group, name string, addr netip.Addr) (id limitID) {
@@ -192,8 +206,11 @@ func (k key) spell(v value) string {
 	case k.bearer && strings.HasPrefix(strings.ToLower(v.text()), "bearer "):
 		v.failf(`write the token alone, without "Bearer"`)
 	}
-	if k.caseless {
+	switch {
+	case k.caseless:
 		return strings.ToLower(strings.ToUpper(v.text()))
+	case k.credentials != "":
+		return param.UsualSpelling(v.text())
 	}
 	return v.text()
 }

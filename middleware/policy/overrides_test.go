@@ -110,3 +110,24 @@ func BenchmarkParse(b *testing.B) {
 		parse(b, text)
 	}
 }
+
+func TestOverridesOfCredentials(t *testing.T) {
+	text := oneLayer("10/min", "key: header:Authorization", "overrides:",
+		"- {caller: 'token abc', limit: 1}",
+		fmt.Sprintf("- {sha256: %x, limit: 2}", sha256.Sum256([]byte("token def"))))
+	for sent, want := range map[string]string{"token abc": "1", "TOKEN abc": "1", "token def": "2", "token ghi": "10"} {
+		assert.Equal(t, want, limitHeader(t, text, request("/", "Authorization", sent)), sent)
+	}
+}
+
+func TestAnUnlimitedAddressDoesNotCoverThoseItForwardsFor(t *testing.T) {
+	text := oneLayer("10/min", "overrides: [{caller: 192.0.2.0/24, limit: unlimited}]")
+	assert.Empty(t, limitHeader(t, text, request("/")))
+	assert.Equal(t, "10", limitHeader(t, text, request("/", "X-Forwarded-For", "203.0.113.9")))
+}
+
+func TestAKeyThatIsSentTwiceStillMeetsHas(t *testing.T) {
+	text := oneLayer("10/min", "key: query:k", "when: has query:k")
+	assert.Empty(t, limitHeader(t, text, request("/")))
+	assert.Equal(t, "10", limitHeader(t, text, request("/?k=a&k=b")))
+}

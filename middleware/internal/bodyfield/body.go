@@ -2,11 +2,10 @@
 // for the handler.
 //
 // A field that names an account must be the one that the handler will see, or
-// a caller could spend from one account's limit while trying another. So when
-// two reasonable handlers could find two different values, the result is "".
-// When each finds either one same value or none, as with a lone "Email" for
-// "email", the result is that value: anything else would give the caller a
-// second allowance.
+// a caller could spend from one account's limit while trying another. When each
+// reasonable handler finds either one same value or none, as with a lone "Email"
+// for "email", the result is that value. When a handler might find a value that
+// this package cannot be sure of, the result is "", and [TakeDoubt] says why.
 //
 // The functions replace r.Body, so they must not run concurrently on one
 // request.
@@ -29,10 +28,41 @@ const maxContentType = 1024
 // maxReserved is the most memory that a Content-Length gets before the bytes arrive.
 const maxReserved = 4 << 10
 
-// peek returns all that a handler would read from r.Body, or nil if that is
-// too long, is encoded or ends in an error.
-func peek(r *http.Request) []byte {
-	if r.Body == nil || r.Body == http.NoBody || r.ContentLength > MaxBytes || isEncoded(r.Header) {
+// A Doubt is why a field that a handler might find was not returned.
+type Doubt uint8
+
+// The doubts.
+const (
+	NoDoubt Doubt = iota
+	Unclear       // the body is broken or compressed, or has several readings
+	TooLong       // the body is over MaxBytes
+)
+
+// TakeDoubt returns the doubt that has arisen about r since the last call. Key
+// functions return only a string, so the doubt travels with the body.
+func TakeDoubt(r *http.Request) (doubt Doubt) {
+	if body, ok := r.Body.(*replay); ok {
+		doubt, body.doubt = body.doubt, NoDoubt
+	}
+	return doubt
+}
+
+// doubt records that r's field is in doubt, and returns the empty key.
+func doubt(r *http.Request) string {
+	body := peek(r)
+	if body == nil {
+		body = &replay{source: http.NoBody, err: io.EOF}
+		r.Body = body
+	}
+	if body.doubt = Unclear; body.tooLong {
+		body.doubt = TooLong
+	}
+	return ""
+}
+
+// peek reads ahead in r's body, unless that is done. It is nil if r has no body.
+func peek(r *http.Request) *replay {
+	if r.Body == nil || r.Body == http.NoBody {
 		return nil
 	}
 	body, ok := r.Body.(*replay)
@@ -40,10 +70,7 @@ func peek(r *http.Request) []byte {
 		body = record(r)
 		r.Body = body
 	}
-	if !body.whole {
-		return nil
-	}
-	return body.unread
+	return body
 }
 
 // Restore gives an unfinished body back to the HTTP/1 server, once the handler
@@ -62,10 +89,12 @@ func isEncoded(h http.Header) bool {
 
 // A replay is a body whose start has been read ahead.
 type replay struct {
-	source io.ReadCloser
-	unread []byte
-	err    error // what ended the reading; nil if source has more
-	whole  bool  // whether source ended cleanly within MaxBytes
+	source  io.ReadCloser
+	unread  []byte
+	err     error // what ended the reading; nil if source has more
+	whole   bool  // whether source ended cleanly within MaxBytes
+	tooLong bool
+	doubt   Doubt
 
 	// serverCloses leaves an unfinished source for the HTTP/1 server to close,
 	// as it always does. The server cannot see through a wrapper that a body
@@ -73,16 +102,18 @@ type replay struct {
 	serverCloses bool
 
 	// small spares a short body a second allocation. It fills a size class.
-	small [134]byte
+	small [132]byte
 }
 
 func record(r *http.Request) *replay {
 	b := &replay{source: r.Body}
-	data := b.small[:0]
-	if r.ContentLength >= int64(len(b.small)) {
+	data, enough := b.small[:0], MaxBytes+1
+	if r.ContentLength > MaxBytes {
+		enough = len(b.small) // to tell its format
+	} else if r.ContentLength >= int64(len(b.small)) {
 		data = make([]byte, 0, min(r.ContentLength+1, maxReserved))
 	}
-	for b.err == nil && len(data) <= MaxBytes {
+	for b.err == nil && len(data) < enough {
 		if len(data) == cap(data) {
 			data = append(make([]byte, 0, min(4*len(data), MaxBytes+1)), data...)
 		}
@@ -91,7 +122,8 @@ func record(r *http.Request) *replay {
 		data = data[:len(data)+n]
 	}
 	finished := b.err == io.EOF //nolint:errorlint // to a handler, a wrapped EOF is a failure
-	b.unread, b.whole = data, finished && len(data) <= MaxBytes
+	b.unread, b.tooLong = data, len(data) >= enough
+	b.whole = finished && !b.tooLong
 	b.serverCloses = !finished && r.ProtoMajor == 1 && r.Context().Value(http.ServerContextKey) != nil
 	return b
 }

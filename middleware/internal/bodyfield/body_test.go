@@ -46,6 +46,18 @@ func padded(size int) string {
 	return start + strings.Repeat("x", size-len(start)-len(end)) + end
 }
 
+// The outcomes of a field in doubt.
+const (
+	unclear = "(unclear)"
+	tooLong = "(too long)"
+)
+
+// outcome returns what read finds under "email", or else its doubt.
+func outcome(read func(*http.Request, string) string, r *http.Request) string {
+	value := read(r, "email")
+	return value + map[bodyfield.Doubt]string{bodyfield.Unclear: unclear, bodyfield.TooLong: tooLong}[bodyfield.TakeDoubt(r)]
+}
+
 type spy struct {
 	io.Reader
 	read, closed int
@@ -70,19 +82,19 @@ func TestHandlerGetsTheSameBody(t *testing.T) {
 		"short reads":   iotest.HalfReader,
 		"EOF with data": iotest.DataErrReader,
 	}
-	sizes := []int{30, 133, 134, 135, 4096, bodyfield.MaxBytes - 1, bodyfield.MaxBytes, bodyfield.MaxBytes + 1, 10 << 20}
+	sizes := []int{30, 131, 132, 133, 4096, bodyfield.MaxBytes - 1, bodyfield.MaxBytes, bodyfield.MaxBytes + 1, 10 << 20}
 	for name, wrap := range sources {
 		for _, size := range sizes {
 			body, want := padded(size), "a"
 			if size > bodyfield.MaxBytes {
-				want = ""
+				want = tooLong
 			}
 			for _, declared := range []int{size, -1, 5} {
 				source := &spy{Reader: wrap(strings.NewReader(body))}
 				r := post(jsonType, "")
 				r.Body, r.ContentLength = source, int64(declared)
 
-				assert.Equal(t, want, bodyfield.JSON(r, "email"), "%s, %d bytes, %d declared", name, size, declared)
+				assert.Equal(t, want, outcome(bodyfield.JSON, r), "%s, %d bytes, %d declared", name, size, declared)
 				assert.LessOrEqual(t, source.read, bodyfield.MaxBytes+1)
 				assert.Zero(t, strings.Compare(body, readAll(t, r)), "%s, %d bytes, %d declared", name, size, declared)
 				require.ErrorIs(t, r.Body.Close(), errClosing)
@@ -92,26 +104,28 @@ func TestHandlerGetsTheSameBody(t *testing.T) {
 	}
 }
 
-func TestDeclaredHugeBodyIsNotTouched(t *testing.T) {
-	source := &spy{Reader: strings.NewReader(jsonLogin)}
-	r := post(jsonType, "")
-	r.Body, r.ContentLength = source, 10<<20
-	assert.Empty(t, bodyfield.JSON(r, "email"))
-	assert.Same(t, source, r.Body)
-	assert.Zero(t, source.read)
+func TestADeclaredHugeBodyIsReadOnlyToTellItsFormat(t *testing.T) {
+	for start, want := range map[string]string{jsonLogin: tooLong, "": tooLong, "\x89PNG": "", formLogin: ""} {
+		source := &spy{Reader: strings.NewReader(start + strings.Repeat(" ", 10<<20))}
+		r := post(jsonType, "")
+		r.Body, r.ContentLength = source, 10<<20
+		assert.Equal(t, want, outcome(bodyfield.JSON, r), start)
+		assert.Less(t, source.read, 200)
+	}
+	assert.Equal(t, tooLong, outcome(bodyfield.Form, post(formType, formLogin+strings.Repeat("&", bodyfield.MaxBytes))))
 }
 
 func TestHandlerGetsTheSameError(t *testing.T) {
 	r := post(jsonType, "")
 	r.Body = io.NopCloser(iotest.TimeoutReader(strings.NewReader(jsonLogin))) // fails once only
-	assert.Empty(t, bodyfield.JSON(r, "email"))
+	assert.Equal(t, unclear, outcome(bodyfield.JSON, r))
 	body, err := io.ReadAll(r.Body)
 	require.ErrorIs(t, err, iotest.ErrTimeout)
 	assert.Equal(t, jsonLogin, string(body)) //nolint:testifylint // the bytes must match, not only their meaning
 
 	r = post(formType, formLogin)
 	r.Body = http.MaxBytesReader(nil, r.Body, 30)
-	assert.Empty(t, bodyfield.Form(r, "email"))
+	assert.Equal(t, unclear, outcome(bodyfield.Form, r))
 	var tooLarge *http.MaxBytesError
 	assert.ErrorAs(t, r.ParseForm(), &tooLarge)
 }
@@ -129,12 +143,12 @@ func TestNoBody(t *testing.T) {
 }
 
 func TestContentEncoding(t *testing.T) {
-	for codings, want := range map[string]string{"Identity": "user@example.com", "gzip": "", "identity br": ""} {
+	for codings, want := range map[string]string{"Identity": "user@example.com", "gzip": unclear, "identity br": unclear} {
 		j, f := post(jsonType, jsonLogin), post(formType, formLogin)
 		j.Header["Content-Encoding"] = strings.Fields(codings)
 		f.Header["Content-Encoding"] = strings.Fields(codings)
-		assert.Equal(t, want, bodyfield.JSON(j, "email"), codings)
-		assert.Equal(t, want, bodyfield.Form(f, "email"), codings)
+		assert.Equal(t, want, outcome(bodyfield.JSON, j), codings)
+		assert.Equal(t, want, outcome(bodyfield.Form, f), codings)
 	}
 }
 

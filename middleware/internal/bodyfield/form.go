@@ -6,35 +6,60 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
-	"net/url"
-	"slices"
 	"strings"
+
+	"github.com/ratelayer/ratelayer/middleware/internal/param"
 )
 
 const urlencoded = "application/x-www-form-urlencoded"
 
-// Form returns the field name of r's urlencoded or multipart body. Names are
-// compared ignoring case, as form binders compare them. If earlier middleware
-// has parsed the form, the field is taken from there, as the handler's will be.
-//
-// The result is "" unless the body has exactly one such field, that field is
-// not a file, and the query has none.
+// Form returns the field name of r's urlencoded or multipart form. As with
+// [http.Request.FormValue], it can be in the query instead. Names are compared
+// ignoring case, as form binders compare them.
 func Form(r *http.Request, name string) string {
-	contentTypes := r.Header["Content-Type"]
-	if len(contentTypes) != 1 || len(contentTypes[0]) > maxContentType || inQuery(r, name) || isEncoded(r.Header) {
-		return ""
+	inQuery := param.Field(r.URL.RawQuery, name)
+	inBody, otherFormat := scanBody(r, name)
+	switch {
+	case inBody.Count == 0 && !inQuery.InDoubt && (inQuery.Count == 0 || !otherFormat):
+		return inQuery.Text()
+	case inBody.Count == 1 && !inBody.InDoubt && !contradicts(inQuery, inBody):
+		return inBody.Text()
 	}
+	return doubt(r)
+}
+
+// scanBody looks for a field in r's body. If earlier middleware has parsed the
+// form, it looks there, as the handler will.
+func scanBody(r *http.Request, name string) (field param.Value, otherFormat bool) {
 	if len(r.PostForm) > 0 {
-		return scanParsed(r, name).sole()
+		return scanParsed(r, name), false
 	}
-	mediaType, boundary := parseContentType(contentTypes[0])
-	switch mediaType {
-	case urlencoded:
-		return scanPairs(string(peek(r)), name).sole()
-	case "multipart/form-data":
-		return scanParts(peek(r), boundary, name).sole()
+	if r.Body == nil || r.Body == http.NoBody {
+		return field, false
 	}
-	return ""
+	if lines := r.Header["Content-Type"]; len(lines) > 1 || len(lines) == 1 && len(lines[0]) > maxContentType {
+		// Handlers may differ on the format, so the body must have the field in neither.
+		body := peek(r)
+		text := strings.ToLower(string(body.unread))
+		if !body.whole || isEncoded(r.Header) || param.Field(text, name).Count > 0 || strings.Contains(text, "content-disposition") {
+			field.AddDoubtful()
+		}
+		return field, true
+	}
+	mediaType, boundary := parseContentType(r.Header.Get("Content-Type"))
+	if mediaType != urlencoded && mediaType != "multipart/form-data" {
+		return field, r.ContentLength != 0
+	}
+	switch body := peek(r); {
+	case len(body.unread) == 0:
+	case !body.whole || isEncoded(r.Header):
+		field.AddDoubtful()
+	case mediaType == urlencoded:
+		field = param.Field(string(body.unread), name)
+	default:
+		field = scanParts(body.unread, boundary, name)
+	}
+	return field, false
 }
 
 func parseContentType(contentType string) (mediaType, boundary string) {
@@ -46,74 +71,27 @@ func parseContentType(contentType string) (mediaType, boundary string) {
 	return mediaType, params["boundary"]
 }
 
-// sightings are the places in a form where a handler could find a field.
-type sightings struct {
-	count int
-	value string // of the last one; "" if handlers could disagree about it
-}
-
-func (s *sightings) add(value string) { s.count, s.value = s.count+1, value }
-
-func (s sightings) sole() string {
-	if s.count != 1 {
-		return ""
-	}
-	return s.value
-}
-
-func inQuery(r *http.Request, name string) bool {
-	return r.URL.RawQuery != "" && scanPairs(r.URL.RawQuery, name).count > 0
-}
-
-// scanPairs looks for a field in urlencoded text, without building a map.
-func scanPairs(text, name string) (found sightings) {
-	for pair := range strings.SplitSeq(text, "&") {
-		// net/http drops a pair with a semicolon, which other parsers split or keep.
-		for piece := range strings.SplitSeq(pair, ";") {
-			key, value, _ := strings.Cut(piece, "=")
-			if !isEscapedName(key, name) {
-				continue
-			}
-			if len(piece) < len(pair) {
-				value = ""
-			}
-			value, _ = url.QueryUnescape(value) // "" for a bad escape
-			if found.add(value); found.count > 1 {
-				return found
-			}
-		}
-	}
-	return found
-}
-
-func isEscapedName(key, name string) bool {
-	// A letter can fold to one of three bytes, and each byte can be escaped.
-	if len(key) > 9*len(name) {
-		return false
-	}
-	key, err := url.QueryUnescape(key)
-	return err == nil && strings.EqualFold(key, name)
-}
-
-// scanParts looks for a field in a multipart body. A broken body has none.
-func scanParts(body []byte, boundary, name string) (found sightings) {
+// scanParts looks for a field in a multipart body.
+func scanParts(body []byte, boundary, name string) (field param.Value) {
 	parts := multipart.NewReader(bytes.NewReader(body), boundary)
 	for {
 		part, err := parts.NextRawPart()
 		if err == io.EOF { //nolint:errorlint // a wrapped EOF means that the body was cut short
-			return found
+			return field
 		}
-		if err != nil {
-			return sightings{}
+		if err != nil { // another parser may read on
+			field.AddDoubtful()
+			return field
 		}
 		if !strings.EqualFold(part.FormName(), name) {
 			continue
 		}
 		value, err := io.ReadAll(part)
 		if err != nil || part.FileName() != "" || !isPlainTransfer(part.Header.Get("Content-Transfer-Encoding")) {
-			return sightings{}
+			field.AddDoubtful()
+		} else {
+			field.Add(string(value))
 		}
-		found.add(string(value))
 	}
 }
 
@@ -128,17 +106,18 @@ func isPlainTransfer(encoding string) bool {
 }
 
 // scanParsed looks for a field in a form that net/http has parsed already.
-func scanParsed(r *http.Request, name string) (found sightings) {
+func scanParsed(r *http.Request, name string) (field param.Value) {
 	for key, values := range r.PostForm {
 		if !strings.EqualFold(key, name) {
 			continue
 		}
-		if !slices.Equal(values, r.Form[key]) {
-			return sightings{} // FormValue and PostFormValue disagree
-		}
 		for _, value := range values {
-			found.add(value)
+			if r.Form.Get(key) == value {
+				field.Add(value)
+			} else { // FormValue and PostFormValue disagree
+				field.AddDoubtful()
+			}
 		}
 	}
-	return found
+	return field
 }

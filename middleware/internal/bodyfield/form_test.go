@@ -1,6 +1,7 @@
 package bodyfield_test
 
 import (
+	"net/http"
 	"net/url"
 	"strings"
 	"testing"
@@ -26,42 +27,55 @@ var forms = []struct{ contentType, query, body, want string }{
 	{formType, "", "%65mail=a", "a"},
 	{formType, "", "Email=a", "a"},
 	{formType, "", "&&x=%zz&password=b;c&email=a=b", "a=b"},
-	{formType, "", "email=a&email=b", ""},
-	{formType, "", "email=a&EMAIL=b", ""},
-	{formType, "", "email&%65mail=b", ""},
-	{formType, "", "email=a&x=1;email=b", ""},
-	{formType, "", "email=a;b", ""},
-	{formType, "", "email=%zz", ""},
-	{formType, "email=b", "email=a", ""},
-	{formType, "x=1;%45mail=b", "email=a", ""},
-	{formType, "email=b", "", ""},
+	{formType, "", "email=a&email=b", unclear},
+	{formType, "", "email=a&EMAIL=b", unclear},
+	{formType, "", "email&%65mail=b", unclear},
+	{formType, "", "email=a&x=1;email=b", unclear},
+	{formType, "", "email=a;b", unclear},
+	{formType, "", "email=%zz", unclear},
+	{formType, "email=b", "email=a", unclear},
+	{formType, "x=1;%45mail=b", "email=a", unclear},
+	{formType, "email=a&email=b", "", unclear},
+	{jsonType, "email=b", jsonLogin, unclear},
+	{formType, "email=b", "", "b"},
+	{formType, "email=b", "password=x", "b"},
+	{formType, "email=a", "email=a", "a"},
+	{formType, "", "password=x", ""},
 	{formType + "x", "", "email=a", ""},
 	{jsonType, "", "email=a", ""},
 	{"", "", "email=a", ""},
 
 	{multipartType, "", parts(part(`name="photo"; filename="p"`, "email"), part(`name="email"`, "a")), "a"},
 	{multipartType, "", parts(part("name=email\r\nContent-Transfer-Encoding: 8bit", "a=40")), "a=40"},
-	{multipartType, "", parts(part("name=email\r\nContent-Transfer-Encoding: quoted-printable", "a=40")), ""},
-	{multipartType, "", parts(part(`name="email"`, "a"), part(`name="Email"`, "b")), ""},
-	{multipartType, "", parts(part(`name="email"; filename="f"`, "a")), ""},
-	{multipartType, "", part(`name="email"`, "a") + part(`name="x"`, "cut short"), ""},
-	{multipartType, "email=b", parts(part(`name="email"`, "a")), ""},
-	{"multipart/form-data", "", parts(part(`name="email"`, "a")), ""},
+	{multipartType, "", parts(part("name=email\r\nContent-Transfer-Encoding: quoted-printable", "a=40")), unclear},
+	{multipartType, "", parts(part(`name="email"`, "a"), part(`name="Email"`, "b")), unclear},
+	{multipartType, "", parts(part(`name="email"; filename="f"`, "a")), unclear},
+	{multipartType, "", part(`name="email"`, "a") + part(`name="x"`, "cut short"), unclear},
+	{multipartType, "email=b", parts(part(`name="email"`, "a")), unclear},
+	{"multipart/form-data", "", parts(part(`name="email"`, "a")), unclear},
 }
 
 func TestForm(t *testing.T) {
 	for _, form := range forms {
 		r := post(form.contentType, form.body)
 		r.URL.RawQuery = form.query
-		assert.Equal(t, form.want, bodyfield.Form(r, "email"), "%+v", form)
+		assert.Equal(t, form.want, outcome(bodyfield.Form, r), "%+v", form)
 		assert.Equal(t, form.body, readAll(t, r))
 	}
+}
+
+func TestADoubtNeedsNoBody(t *testing.T) {
+	r := post("", "")
+	r.Body, r.URL.RawQuery = http.NoBody, "email=a&email=b"
+	assert.Equal(t, unclear, outcome(bodyfield.Form, r))
+	assert.Empty(t, readAll(t, r))
+	assert.Equal(t, bodyfield.NoDoubt, bodyfield.TakeDoubt(r), "it has been taken")
 }
 
 func TestFormWithTwoContentTypes(t *testing.T) {
 	r := post(formType, "email=a")
 	r.Header.Add("Content-Type", multipartType)
-	assert.Empty(t, bodyfield.Form(r, "email"))
+	assert.Equal(t, unclear, outcome(bodyfield.Form, r))
 }
 
 func TestFormParsedEarlier(t *testing.T) {
@@ -74,12 +88,12 @@ func TestFormParsedEarlier(t *testing.T) {
 		r.FormValue("csrf")
 		assert.Equal(t, "a", bodyfield.Form(r, "email"), "after FormValue")
 		r.Form.Set("email", "b")
-		assert.Empty(t, bodyfield.Form(r, "email"), "Form and PostForm differ")
+		assert.Equal(t, unclear, outcome(bodyfield.Form, r), "Form and PostForm differ")
 	}
 
 	r := post(formType, "email=a&Email=b")
 	require.NoError(t, r.ParseForm())
-	assert.Empty(t, bodyfield.Form(r, "email"))
+	assert.Equal(t, unclear, outcome(bodyfield.Form, r))
 }
 
 func FuzzForm(f *testing.F) {
@@ -98,8 +112,10 @@ func FuzzForm(f *testing.F) {
 				spellings = append(spellings, values...)
 			}
 		}
-		if got != "" && len(spellings) > 0 {
-			require.Equal(t, []string{got}, spellings)
+		if bodyfield.TakeDoubt(r) == bodyfield.NoDoubt {
+			for _, value := range spellings {
+				require.Equal(t, value, got, "the handler finds a value that was neither counted nor in doubt")
+			}
 		}
 		_, err := url.ParseQuery(body)
 		if contentType == formType && query == "" && err == nil && len(spellings) == 1 && handlerSees != "" && len(body) <= bodyfield.MaxBytes {

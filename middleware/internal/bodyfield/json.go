@@ -6,21 +6,66 @@ import (
 	"net/http"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/ratelayer/ratelayer/middleware/internal/param"
 )
 
-// JSON returns the top-level string field name of r's JSON body. Names are
-// compared as encoding/json compares them: unescaped, and ignoring case.
-//
-// The result is "" unless the body is one valid object with exactly one such
-// field. Content-Type is not required to say JSON, since few handlers check
-// it, but the result is "" if a handler that obeys it could find the field
-// elsewhere: in the query, or in the same bytes read as a form or as XML.
+// JSON returns the top-level field name of r's JSON body, which is a string or
+// a whole number. Names are compared as encoding/json compares them: unescaped,
+// and ignoring case. Content-Type is not required to say JSON, since few
+// handlers check it.
 func JSON(r *http.Request, name string) string {
 	body := peek(r)
-	if len(body) == 0 || inQuery(r, name) || hasOtherMeaning(r.Header, body, name) || !json.Valid(body) {
+	switch {
+	case body == nil || len(body.unread) == 0:
+		return ""
+	case isEncoded(r.Header):
+		return doubt(r)
+	case !mayBeObject(body.unread):
+		return ""
+	case !body.whole || !json.Valid(body.unread):
+		if body.tooLong || mayHideField(body.unread, name) {
+			return doubt(r)
+		}
 		return ""
 	}
-	return string(unquote(soleString(body, name)))
+
+	field := findField(body.unread, name)
+	if field.Count == 0 {
+		return ""
+	}
+	if field.Count > 1 || field.InDoubt || contradicts(param.Field(r.URL.RawQuery, name), field) || hasOtherMeaning(r.Header, body.unread, name) {
+		return doubt(r)
+	}
+	return field.Text()
+}
+
+// contradicts reports whether the query gives another value than the body.
+func contradicts(inQuery, inBody param.Value) bool {
+	return inQuery.Count > 0 && (inQuery.InDoubt || inQuery.Text() != inBody.Text())
+}
+
+// mayBeObject reports whether a lenient parser could take text for the start of
+// an object. Some skip a byte-order mark or a comment, and some read UTF-16.
+func mayBeObject(text []byte) bool {
+	for _, c := range text {
+		if c == '{' || c == '/' {
+			return true
+		}
+		if strings.IndexByte(" \t\r\n\x00\xef\xbb\xbf\xfe\xff", c) < 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// mayHideField reports whether a lenient parser could find the field in broken
+// JSON, as json.Decoder does when something follows the object.
+func mayHideField(text []byte, name string) bool {
+	fold := func(s string) string { return strings.ToLower(strings.ToUpper(s)) }
+	_, afterName, _ := strings.Cut(fold(string(text)), fold(name))
+	return strings.Trim(afterName, "\"': \t\r\n") != "" ||
+		bytes.Contains(text, []byte(`\u`)) || bytes.IndexByte(text, 0) >= 0 // the name may be escaped, or in UTF-16
 }
 
 // hasOtherMeaning reports whether body could hold the field when it is read as
@@ -30,11 +75,11 @@ func hasOtherMeaning(h http.Header, body []byte, name string) bool {
 		if contentType == "application/json" {
 			continue
 		}
-		if len(contentType) > maxContentType {
-			return true // too long to look into
+		if len(contentType) > maxContentType { // too long to look into, so it may say either
+			contentType = urlencoded + " xml"
 		}
 		contentType = strings.ToLower(contentType)
-		if strings.Contains(contentType, urlencoded) && scanPairs(string(body), name).count > 0 ||
+		if strings.Contains(contentType, urlencoded) && param.Field(string(body), name).Count > 0 ||
 			strings.Contains(contentType, "xml") && bytes.IndexByte(body, '<') >= 0 {
 			return true
 		}
@@ -42,10 +87,9 @@ func hasOtherMeaning(h http.Header, body []byte, name string) bool {
 	return false
 }
 
-// soleString returns, with its quotes, the value of the only top-level field
-// of that name in valid JSON. It is nil if there is no such string.
-func soleString(doc []byte, name string) (value []byte) {
-	depth, count := 0, 0
+// findField looks for a top-level field in valid JSON.
+func findField(doc []byte, name string) (field param.Value) {
+	depth := 0
 	var previous []byte // the last string passed
 	for i := 0; i < len(doc); i++ {
 		switch doc[i] {
@@ -58,18 +102,28 @@ func soleString(doc []byte, name string) (value []byte) {
 			i += len(previous) - 1
 		case ':':
 			if depth == 1 && bytes.EqualFold(unquote(previous), []byte(name)) {
-				count++
-				if rest := bytes.TrimLeft(doc[i+1:], " \t\r\n"); rest[0] == '"' {
-					value = leadingString(rest)
-					i = len(doc) - len(rest) + len(value) - 1
-				}
+				addValue(&field, bytes.TrimLeft(doc[i+1:], " \t\r\n"))
 			}
 		}
 	}
-	if count != 1 {
-		return nil
+	return field
+}
+
+// addValue adds the value that starts doc, which is the rest of an object.
+func addValue(field *param.Value, doc []byte) {
+	switch doc[0] {
+	case '"':
+		field.Add(string(unquote(leadingString(doc))))
+	case 'n', 't', 'f': // null, true and false name nobody
+		field.Add("")
+	default:
+		// A handler may find 100 in 1e2 or in [100], so only plain digits will do.
+		if value := doc[:bytes.IndexAny(doc, ",} \t\r\n")]; len(bytes.Trim(value, "-0123456789")) == 0 {
+			field.Add(string(value))
+		} else {
+			field.AddDoubtful()
+		}
 	}
-	return value
 }
 
 // leadingString returns the valid string that starts doc, with its quotes.
@@ -83,11 +137,8 @@ func leadingString(doc []byte) []byte {
 	return doc[:i+1]
 }
 
-// unquote returns the text of a valid JSON string, or nil for nil.
+// unquote returns the text of a valid JSON string.
 func unquote(quoted []byte) []byte {
-	if quoted == nil {
-		return nil
-	}
 	if bytes.IndexByte(quoted, '\\') < 0 && utf8.Valid(quoted) {
 		return quoted[1 : len(quoted)-1]
 	}

@@ -22,28 +22,40 @@ var jsonBodies = map[string]string{
 	`{"x":"\",\"email\":\"b","email":"a","y":"{["}`:   "a",
 	`{"x":"email","email":"a"}`:                       "a",
 
-	`{"email":"a","email":"b"}`:      "",
-	`{"email":"a","EMAIL":"b"}`:      "",
-	`{"email":"a","\u0065mail":"b"}`: "",
-	`{"email":"a","email":null}`:     "",
-	`{"email":["a"]}`:                "",
-	`{"email":{"email":"a"}}`:        "",
-	`{"email":1}`:                    "",
-	`{"email":"a"} {"email":"b"}`:    "",
-	`{"email":"a"}x`:                 "",
-	`{"email":"a"`:                   "",
-	`{"email":"a",}`:                 "",
-	`[{"email":"a"}]`:                "",
-	`"email"`:                        "",
-	`{"emails":"a"}`:                 "",
-	"\ufeff" + `{"email":"a"}`:       "",
-	``:                               "",
+	`{"email":-12 }`: "-12",
+
+	`{"email":"a","email":"b"}`:      unclear,
+	`{"email":"a","email":"a"}`:      unclear,
+	`{"email":"a","EMAIL":"b"}`:      unclear,
+	`{"email":"a","\u0065mail":"b"}`: unclear,
+	`{"email":"a","email":null}`:     unclear,
+	`{"email":["a"]}`:                unclear,
+	`{"email":{"email":"a"}}`:        unclear,
+	`{"email":1e2}`:                  unclear,
+	`{"email":"a"} {"email":"b"}`:    unclear,
+	`{"email":"a"}x`:                 unclear,
+	`{"\u0065mail":"a"}x`:            unclear,
+	`{"email":"a"`:                   unclear,
+	`{"email":"a",}`:                 unclear,
+	`/**/{email:'a'}`:                unclear,
+	"\ufeff" + `{"email":"a"}`:       unclear,
+	"\xff\xfe{\x00\"\x00e\x00":       unclear,
+
+	`{"email":null}`:  "",
+	`{"email":`:       "",
+	`{"name":"a"}x`:   "",
+	`[{"email":"a"}]`: "",
+	`"email"`:         "",
+	`email=a`:         "",
+	`{"emails":"a"}`:  "",
+	` `:               "",
+	``:                "",
 }
 
 func TestJSON(t *testing.T) {
 	for body, want := range jsonBodies {
 		r := post(jsonType, body)
-		assert.Equal(t, want, bodyfield.JSON(r, "email"), body)
+		assert.Equal(t, want, outcome(bodyfield.JSON, r), body)
 		assert.Equal(t, body, readAll(t, r))
 	}
 	assert.Empty(t, bodyfield.JSON(post(jsonType, strings.Repeat("[", bodyfield.MaxBytes)), "email"))
@@ -65,15 +77,15 @@ func TestJSONThatHidesAnotherField(t *testing.T) {
 		strings.ToUpper(formType) + "; charset=utf-8": `{"email":"decoy","x":"&email=victim&"}`,
 		"text/xml": `{"email":"decoy","x":"<login><email>victim</email></login>"}`,
 	} {
-		assert.Empty(t, bodyfield.JSON(post(contentType, body), "email"), contentType)
+		assert.Equal(t, unclear, outcome(bodyfield.JSON, post(contentType, body)), contentType)
 		assert.Equal(t, "decoy", bodyfield.JSON(post(jsonType, body), "email"))
 	}
 
-	r := post("text/plain", `{"email":"decoy"}`)
-	r.URL.RawQuery = "email=victim"
-	assert.Empty(t, bodyfield.JSON(r, "email"))
-	r.URL.RawQuery = "next=email"
-	assert.Equal(t, "decoy", bodyfield.JSON(r, "email"))
+	for query, want := range map[string]string{"email=victim": unclear, "email=decoy": "decoy", "next=email": "decoy"} {
+		r := post("text/plain", `{"email":"decoy"}`)
+		r.URL.RawQuery = query
+		assert.Equal(t, want, outcome(bodyfield.JSON, r), query)
+	}
 }
 
 // topLevel returns the values of all the fields that a struct would take as email.
@@ -104,12 +116,19 @@ func FuzzJSON(f *testing.F) {
 		got := bodyfield.JSON(r, "email")
 		require.Equal(t, body, readAll(t, r))
 
-		if values := topLevel(t, body); len(values) != 1 || values[0][0] != '"' || len(body) > bodyfield.MaxBytes {
-			require.Empty(t, got)
-			return
-		}
 		var login struct{ Email string }
-		require.NoError(t, json.NewDecoder(strings.NewReader(body)).Decode(&login))
-		require.Equal(t, login.Email, got)
+		err := json.NewDecoder(strings.NewReader(body)).Decode(&login)
+		if bodyfield.TakeDoubt(r) == bodyfield.NoDoubt && login.Email != "" {
+			require.Equal(t, login.Email, got, "the handler finds a value that was neither counted nor in doubt")
+		}
+		switch values := topLevel(t, body); {
+		case len(values) != 1 || len(body) > bodyfield.MaxBytes:
+			require.Empty(t, got)
+		case values[0][0] == '"':
+			require.NoError(t, err)
+			require.Equal(t, login.Email, got)
+		case got != "":
+			require.Equal(t, string(values[0]), got)
+		}
 	})
 }

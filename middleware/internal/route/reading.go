@@ -24,8 +24,16 @@ func readings(u *url.URL, depth int) iter.Seq[reading] {
 	}
 }
 
-func hasOneReading(u *url.URL) bool {
-	return u.RawPath == "" && cleanPrefix(u.Path) == len(u.Path)
+// cutFormat returns path without the format of its last segment, as chi's
+// URLFormat serves "/login.json" as "/login".
+func cutFormat(path string) (stem string, found bool) {
+	path = strings.TrimRight(path, "/")
+	for i := len(path) - 1; i > 0 && path[i] != '/'; i-- {
+		if path[i] == '.' {
+			return path[:i], true
+		}
+	}
+	return "", false
 }
 
 // yieldVariants yields a path as sent and, if they differ, its cleaned forms.

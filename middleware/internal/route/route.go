@@ -1,8 +1,9 @@
 // Package route matches requests against [http.ServeMux] patterns without
 // knowing which router will serve them.
 //
-// Routers read one path in different ways: escaped or decoded, cleaned or as
-// sent. [Table.MatchAny] accepts any of those readings, so that no spelling
+// Routers read one request in different ways: its path escaped or decoded,
+// cleaned or as sent, with or without a format such as ".json", and its method
+// as sent or overridden. [Table.MatchAny] accepts any of those readings, so that no spelling
 // gets around a limit. [Table.MatchEvery] demands all of them, so that no
 // spelling borrows an exemption.
 package route
@@ -51,37 +52,46 @@ func (t *Table) Add(pattern string, id int) error {
 // Empty reports whether the table has no patterns.
 func (t *Table) Empty() bool { return t.anyHost == nil }
 
-// MatchAny adds each id with a pattern that matches any reading of r's path,
-// with or without trailing slashes. into must have room for the table's ids.
+// MatchAny adds each id with a pattern that matches any reading of r, with or
+// without trailing slashes. into must have room for the table's ids.
 func (t *Table) MatchAny(r *http.Request, into Set) {
 	if t.Empty() {
 		return
 	}
+	w := walk{method: r.Method, into: into, generously: true}
+	t.matchAnyPath(r, &w)
+	if w.passedOverMethod {
+		if w.method = methodOverride(r); w.method != "" {
+			t.matchAnyPath(r, &w)
+		}
+	}
+}
+
+func (t *Table) matchAnyPath(r *http.Request, w *walk) {
 	host, _ := t.hostRoot(r)
-	if r.Method == http.MethodConnect && r.URL.Path != "" && !isRooted(r.URL.Path) {
+	if w.method == http.MethodConnect && r.URL.Path != "" && !isRooted(r.URL.Path) {
 		// The case of cutShort, seen from inside the StripPrefix.
-		w := walk{method: r.Method, into: into}
 		w.everything(t.anyHost)
 		w.everything(host)
 		return
 	}
-	for reading := range readings(r.URL, t.depth) {
-		path := reading.path
-		w := walk{
-			method: r.Method,
-			into:   into,
-			// Even in a decoded path: chi sends "/a%2540b" to the handler of "/a%40b".
-			escaped:         hasEscape(path),
-			trailingSlashes: len(path) - len(strings.TrimRight(path, "/")),
-		}
+	match := func(path string) {
+		w.escaped = hasEscape(path) // even in a decoded path: chi sends "/a%2540b" to the handler of "/a%40b"
+		w.trailingSlashes = len(path) - len(strings.TrimRight(path, "/"))
 		w.generous(t.anyHost, path)
 		w.generous(host, path)
 	}
+	for reading := range readings(r.URL, t.depth) {
+		match(reading.path)
+		if stem, found := cutFormat(reading.path); found {
+			match(stem)
+		}
+	}
 }
 
-// MatchEvery adds each id that has a matching pattern under every reading of
-// r's path. A trailing slash counts, as it does for [http.ServeMux]. into must
-// have room for the table's ids.
+// MatchEvery adds each id that has a matching pattern under every reading of r.
+// A trailing slash counts, as it does for [http.ServeMux]. into must have room
+// for the table's ids.
 func (t *Table) MatchEvery(r *http.Request, into Set) {
 	if t.Empty() || !isRooted(r.URL.Path) || r.URL.RawPath != "" && !isRooted(r.URL.RawPath) {
 		return
@@ -90,25 +100,27 @@ func (t *Table) MatchEvery(r *http.Request, into Set) {
 	if !agreed {
 		host = nil
 	}
-	match := func(reading reading, into Set) {
-		w := walk{method: r.Method, into: into, escaped: reading.escaped}
-		w.strict(t.anyHost, reading.path)
-		w.strict(host, reading.path)
-	}
-	if hasOneReading(r.URL) {
-		match(reading{path: r.URL.Path}, into)
-		return
-	}
 
 	var scratch [2][MaxIDs / 64]uint64
 	every, one := Set(scratch[0][:t.words]), Set(scratch[1][:t.words])
 	for i := range every {
 		every[i] = ^uint64(0)
 	}
-	for reading := range readings(r.URL, t.depth) {
-		clear(one)
-		match(reading, one)
-		every.intersect(one)
+	w := walk{method: r.Method, into: one}
+	narrow := func() {
+		for reading := range readings(r.URL, t.depth) {
+			clear(one)
+			w.escaped = reading.escaped
+			w.strict(t.anyHost, reading.path)
+			w.strict(host, reading.path)
+			every.intersect(one)
+		}
+	}
+	narrow()
+	if w.matchedMethod {
+		if w.method = methodOverride(r); w.method != "" {
+			narrow()
+		}
 	}
 	into.union(every)
 }

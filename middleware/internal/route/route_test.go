@@ -47,9 +47,11 @@ func verdict(table *route.Table, r *http.Request) string {
 func TestPaths(t *testing.T) {
 	for _, tt := range []struct{ pattern, every, some, none string }{
 		{"/login", "/login /login?a=/b", "/login/ //login /%6cogin /a/../login /./login /login// /%2Flogin /a/%2e%2e/login", "/ /Login /logins /login/a /a/login *"},
+		{"/login", "", "/login.json /login.json/ /login/.json /login%2Ejson /login. /a/../login.xml", "/login.json/a /logins.json"},
+		{"/robots.txt", "/robots.txt", "/robots.txt.json", "/robots"},
 		{"/health", "/health", "/api/../health /health/. /health/../health", "/health%20"},
 		{"/api/login", "/api/login", "/api%2Flogin /api//login /api/../login /api/a/../../../login", "/login /api"},
-		{"/users/{id}", "/users/1 /users/a%40b /users/a%20b /users/.a /users/...", "/users/.. /users%2F1 /users/a%2Fb /users/1/ /%75sers/1", "/users /users/ /users/1/a"},
+		{"/users/{id}", "/users/1 /users/a%40b /users/a%20b /users/1.json /users/...", "/users/.a /users/.. /users%2F1 /users/a%2Fb /users/1/ /%75sers/1", "/users /users/ /users/1/a"},
 		{"/users/{id}/files", "/users/1/files", "/users//files /users/./files", "/users/files"},
 		{"/static/", "/static/ /static/a/b /static//a /static/a/../b /static/a%2Fb", "/static /static/.. /static/../admin /static/%2e%2e/admin", "/statics /"},
 		{"/api/static/", "/api/static/../static/a", "/api/static/../../api/static/a", ""},
@@ -88,6 +90,34 @@ func TestMethodsAndHosts(t *testing.T) {
 		{"example.com/a", "GET", "www.example.com", "none"},
 	} {
 		assert.Equal(t, tt.want, verdict(tableOf(t, tt.pattern), parseRequest(tt.method, tt.host, "/a")), "%+v", tt)
+	}
+}
+
+func TestMethodOverrides(t *testing.T) {
+	for _, tt := range []struct{ target, header, value, post, del, both string }{
+		{"/a", "", "", "every", "none", "every"},
+		{"/a", "X-HTTP-Method-Override", "", "every", "none", "every"},
+		{"/a", "X-HTTP-Method-Override", "post", "every", "none", "every"},
+		{"/a", "X-HTTP-Method-Override", "DELETE", "some", "some", "every"},
+		{"/a", "X-HTTP-Method", "delete", "some", "some", "every"},
+		{"/a", "X-Method-Override", "PUT", "some", "none", "some"},
+		{"/a", "X-HTTP-Method-Override", "PUT, DELETE", "some", "some", "some"},
+		{"/a?%5Fmethod=Delete", "", "", "some", "some", "every"},
+		{"/a?_method=PUT&_method=DELETE", "", "", "some", "some", "some"},
+		{"/a?_method=DELETE", "X-HTTP-Method", "PUT", "some", "some", "some"},
+	} {
+		r := parseRequest(http.MethodPost, "x", tt.target)
+		r.Header.Set(tt.header, tt.value)
+		for methods, want := range map[string]string{"POST": tt.post, "DELETE": tt.del, "POST DELETE": tt.both} {
+			var table route.Table
+			list := route.Methods(strings.Fields(methods))
+			for _, method := range list {
+				require.NoError(t, table.Add(method+" /a", 0))
+			}
+			assert.Equal(t, want, verdict(&table, r), "%s: %+v", methods, tt)
+			assert.Equal(t, [2]bool{want != "none", want == "every"}, [2]bool{list.MatchAny(r), list.MatchEvery(r)}, "%s: %+v", methods, tt)
+		}
+		assert.Equal(t, "every", verdict(tableOf(t, "/a"), r))
 	}
 }
 

@@ -117,6 +117,12 @@ func sites(tb testing.TB) (*route.Table, []site) {
 		"chi CleanPath":                chiWith(false, chimiddleware.CleanPath),
 		"chi StripSlashes":             chiWith(false, chimiddleware.StripSlashes),
 		"chi with both":                chiWith(false, chimiddleware.CleanPath, chimiddleware.StripSlashes),
+		"chi URLFormat":                chiWith(false, chimiddleware.URLFormat),
+		"chi URLFormat first":          chiWith(false, chimiddleware.URLFormat, chimiddleware.CleanPath, chimiddleware.StripSlashes),
+		"chi URLFormat last":           chiWith(false, chimiddleware.CleanPath, chimiddleware.StripSlashes, chimiddleware.URLFormat),
+		"chi StripSlashes URLFormat":   chiWith(false, chimiddleware.StripSlashes, chimiddleware.URLFormat),
+		"chi Route URLFormat":          chiWith(true, chimiddleware.URLFormat),
+		"chi Mount URLFormat":          underPrefix(true, chiWith(false, chimiddleware.URLFormat)),
 		"chi Route":                    chiWith(true),
 		"chi Route CleanPath":          chiWith(true, chimiddleware.CleanPath),
 		"chi Route StripSlashes":       chiWith(true, chimiddleware.StripSlashes),
@@ -161,10 +167,11 @@ func check(t *testing.T, table *route.Table, all []site, r *http.Request, reache
 
 func TestAgainstRouters(t *testing.T) {
 	table, all := sites(t)
-	segments := []string{"a", "a", "a", "b", "b", "c", "", "", ".", "..", "..", "%61", "%2F", "%2e%2E", "a%2Fb", "..%2fa", "%252F", "é", "%20"}
+	segments := []string{"a", "a", "a", "b", "b", "c", "", "", ".", "..", "..", "%61", "%2F", "%2e%2E", "a%2Fb", "..%2fa", "%252F", "é", "%20",
+		"a.json", "b.json", ".json", "b%2Ejson", "...json"}
 	targets := []string{"/", "/a", "/a/", "/a/b", "/a/b/", "/a/c/b", "/a/c/c/b", "/a/../b", "/a%2Fb/%2F", "/a/..//", "/a///b", "/ab", "http://example.com"}
 	rng := rand.New(rand.NewPCG(3, 4))
-	for range 2000 {
+	for range 3000 {
 		var target strings.Builder
 		for range 1 + rng.IntN(5) {
 			target.WriteString("/" + segments[rng.IntN(len(segments))])

@@ -100,8 +100,13 @@ func (n *node) decodedLiteral(segment string) *node {
 type walk struct {
 	method          string
 	into            Set
+	generously      bool // whether anyMethod matches every method, or none
 	escaped         bool // whether segments may hold escapes
 	trailingSlashes int  // how many end the path; strict ignores it
+
+	// These report that the outcome depends on the method: a pattern matched the
+	// path, and named this method or another. Only then is an override looked for.
+	matchedMethod, passedOverMethod bool
 }
 
 // generous collects the patterns under n that any router could match to rest.
@@ -172,7 +177,9 @@ func (w *walk) strict(n *node, rest string) {
 		if segment == "" || w.escaped && isEscapedSlash(segment) {
 			return
 		}
-		if n.wildcard != nil {
+		// A wildcard matches with or without a format, unless nothing else is left.
+		// A literal such as "robots.txt" is taken to mean what it says.
+		if n.wildcard != nil && !isOnlyFormat(segment, rest) {
 			w.strict(n.wildcard, rest)
 		}
 		if w.escaped && hasEscape(segment) {
@@ -184,10 +191,21 @@ func (w *walk) strict(n *node, rest string) {
 
 func (w *walk) collect(rules []rule) {
 	for _, r := range rules {
-		if r.method == "" || r.method == w.method || r.method == http.MethodGet && w.method == http.MethodHead {
-			w.into.union(r.ids)
+		switch {
+		case r.method == "":
+		case covers(r.method, w.method) || w.method == anyMethod && w.generously:
+			w.matchedMethod = true
+		default:
+			w.passedOverMethod = true
+			continue
 		}
+		w.into.union(r.ids)
 	}
+}
+
+// isOnlyFormat reports whether segment ends the path, and is such as ".json".
+func isOnlyFormat(segment, rest string) bool {
+	return segment[0] == '.' && !strings.Contains(segment[1:], ".") && strings.Trim(rest, "/") == ""
 }
 
 func hasEscape(segment string) bool { return strings.IndexByte(segment, '%') >= 0 }
