@@ -31,6 +31,7 @@ import (
 )
 
 var standard = []string{
-	"context", "encoding/json", "errors", "flag", "fmt", "io", "log", "log/slog", "math", "net", "net/http", "net/http/httptest", "net/netip",
+	"context", "crypto/tls", "crypto/x509", "encoding/json", "errors", "flag", "fmt", "io", "log", "log/slog", "math",
+	"net", "net/http", "net/http/httptest", "net/netip",
 	"os", "os/signal", "slices", "strconv", "strings", "sync", "syscall", "testing", "testing/synctest", "time",
 }

@@ -38,10 +38,11 @@ type Config struct {
 	// "CloudFront-Viewer-Address", what follows the last colon is the port.
 	Header string
 
-	// Hops is the number of proxies that every request passes, the peer
-	// included, for when the outer ones have no addresses that you can list.
-	// The client is then that many entries from the right of the chain, or
-	// the leftmost entry of a shorter one. The peer must still be trusted.
+	// Hops is the number of entries that your proxies append to the chain, for
+	// when you cannot list the addresses in those entries. Most proxies append
+	// one. Google's load balancer and Fly append two: the client's address and
+	// their own. The client is then that many entries from the right, or the
+	// leftmost entry of a shorter chain. The peer must still be trusted.
 	// A caller who can go around one of the proxies can claim any address.
 	//
 	// Zero reads the chain up to the first address outside TrustedProxies.
