@@ -35,3 +35,6 @@ var standard = []string{
 	"net", "net/http", "net/http/httptest", "net/netip",
 	"os", "os/signal", "slices", "strconv", "strings", "sync", "syscall", "testing", "testing/synctest", "time",
 }
+
+// These packages share a name with one above, so a snippet must import them itself.
+var namesakes = []string{"github.com/go-chi/chi/v5/middleware"}

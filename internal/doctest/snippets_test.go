@@ -40,16 +40,28 @@ func pages(t *testing.T) map[string]string {
 	return texts
 }
 
+// A snippet is a block of Go code, and the page and line at which it starts.
+type snippet struct{ where, code string }
+
 func TestSnippetsCompile(t *testing.T) {
-	c, snippets := newCompiler(t), 0
+	var snippets []snippet
 	for path, text := range pages(t) {
 		for _, at := range goBlock.FindAllStringSubmatchIndex(text, -1) {
-			snippets++
 			where := fmt.Sprintf("%s:%d", filepath.Base(path), 1+strings.Count(text[:at[2]], "\n"))
-			t.Run(where, func(t *testing.T) { require.NoError(t, c.compile(where, text[at[2]:at[3]])) })
+			snippets = append(snippets, snippet{where, text[at[2]:at[3]]})
 		}
 	}
-	assert.Greater(t, snippets, 20)
+	assert.Greater(t, len(snippets), 20)
+	compileAll(t, snippets)
+}
+
+// compileAll compiles each snippet in a subtest of its own. It also checks that
+// a wrong snippet is refused, so that passing means something.
+func compileAll(t *testing.T, snippets []snippet) {
+	c := newCompiler(t)
+	for _, s := range snippets {
+		t.Run(s.where, func(t *testing.T) { require.NoError(t, c.compile(s.where, s.code)) })
+	}
 	require.ErrorContains(t, c.compile("wrong.md:1", "middleware.ByIP(100)"), "cannot use 100")
 }
 
@@ -68,7 +80,7 @@ func newCompiler(t *testing.T) compiler {
 	}
 	c.imports = `import ("` + strings.Join(packages, `"; "`) + `")`
 
-	args := append([]string{"list", "-export", "-f", "{{.ImportPath}}={{.Export}}"}, packages...)
+	args := slices.Concat([]string{"list", "-export", "-f", "{{.ImportPath}}={{.Export}}"}, packages, namesakes)
 	out, err := exec.CommandContext(t.Context(), "go", args...).Output()
 	require.NoError(t, err)
 	exports := map[string]string{}
@@ -82,17 +94,17 @@ func newCompiler(t *testing.T) compiler {
 
 // compile takes a snippet as a whole file, as declarations or as statements.
 // Only a whole file must use all that it imports and declares.
-func (c compiler) compile(where, snippet string) error {
-	if strings.HasPrefix(snippet, "import") {
-		snippet = "package snippet; " + snippet
+func (c compiler) compile(where, code string) error {
+	if strings.HasPrefix(code, "import") {
+		code = "package snippet; " + code
 	}
-	snippet = "\n//line " + where + "\n" + snippet
+	code = "\n//line " + where + "\n" + code
 	var file *ast.File
 	var err error
 	for i, source := range []string{
-		snippet,
-		"package snippet; " + c.imports + snippet,
-		"package snippet; " + c.imports + "; func _(" + given + ") error {{" + snippet + "}; return nil }",
+		code,
+		"package snippet; " + c.imports + code,
+		"package snippet; " + c.imports + "; func _(" + given + ") error {{" + code + "}; return nil }",
 	} {
 		if file, err = parser.ParseFile(c.files, "", source, 0); err != nil {
 			continue

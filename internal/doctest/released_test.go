@@ -1,0 +1,27 @@
+package doctest
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Programs that follow the released docs must keep compiling, however today's
+// docs are rewritten.
+func TestReleasedSnippetsCompile(t *testing.T) {
+	text, err := os.ReadFile("testdata/507c2d0.txt")
+	require.NoError(t, err)
+
+	// Each snippet follows a line such as "-- README.md:7 --". What comes before
+	// the first is a note to the reader.
+	var snippets []snippet
+	for _, section := range strings.Split(string(text), "\n-- ")[1:] {
+		where, code, ok := strings.Cut(section, " --\n")
+		require.True(t, ok, "a heading is malformed: %.40q", section)
+		snippets = append(snippets, snippet{where, code})
+	}
+	require.Len(t, snippets, 57, "the released docs do not change")
+	compileAll(t, snippets)
+}
