@@ -18,7 +18,7 @@ const (
 // then be left alone: an HTTP/2 server may still be reading it to send a 1xx,
 // and a write beside that read is fatal.
 func hungUp(ctx context.Context) bool {
-	return ctx.Err() == context.Canceled //nolint:errorlint // a context's Err is never wrapped
+	return ctx.Err() == context.Canceled
 }
 
 // unsent is the writer for a caller who has hung up, with headers that go nowhere.

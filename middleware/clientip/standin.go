@@ -24,8 +24,8 @@ var forwardingHeaders = []string{
 
 // StandsIn reports whether the address that [Resolver.Addr] returns only takes
 // the place of a client that the resolver cannot name. Such an address may be
-// counted, but must earn no exemption or higher limit, since everyone behind
-// it would get that too. An address stands in when:
+// counted, but must earn no exemption, since everyone behind it
+// would get that too. An address stands in when:
 //
 //   - It is the peer's, and the request has a forwarding header, even an empty
 //     one: [Config.Header], X-Forwarded-For, Via, X-Real-IP or the like.
