@@ -15,11 +15,11 @@ const (
 	rankRefused rank = 33
 )
 
-func rankOf(c *limiter.Check, r *limiter.Result) rank {
+func rankOf(r *limiter.Result) rank {
 	switch {
 	case !r.Allowed || r.Locked:
 		return rankRefused
-	case r.Remaining == 0 || c.Limit.Algorithm() == limiter.AlgorithmInFlight: // a slot outlasts its lease
+	case r.Remaining == 0:
 		return rankSpent
 	}
 	return rank(31 + bits.Len(uint(r.Limit-r.Remaining)) - bits.Len(uint(r.Limit)))
@@ -43,73 +43,132 @@ func score(s *slot, now int64) int {
 }
 
 const (
-	// evictedShare is the part of a shard that goes at once, so that one pass
-	// over it pays for many new keys.
+	// evictedShare is the part of the victims in a shard that goes at once, so
+	// that one pass over it pays for many new keys.
 	evictedShare = 8
+	// Where the expired keys come to one in expiredShare of the victims, they pay
+	// for the pass, and no live key goes.
+	expiredShare = 32
 	// sampleSize is how many keys are scored to find where that part ends.
 	sampleSize = 512
-	// A shard with fewer keys than fairSample may hold only refused ones by
-	// chance, so they are spared until patience shards have been tried.
+	// A shard with fewer victims than fairSample may hold only refused ones by
+	// chance, so they are kept until patience such shards have been tried.
 	fairSample = 64
 	patience   = 8
 )
 
-// makeRoom takes the shards in turn until the store is within its cap. Keys are
-// spread evenly, so each shard's cheapest are among the store's cheapest.
-func (s *Store) makeRoom() {
-	for tried := 0; s.entries.Load() > s.maxEntries; tried++ {
+// makeRoom takes the shards in turn until the store is within its cap, or no
+// layer above its share has anything left but the keys just written. Keys are
+// spread evenly, so a layer's cheapest in one shard are among its cheapest of all.
+// No lock may be held.
+func (s *Store) makeRoom(written ...uint64) {
+	spared := s.copySlots(make([]slot, 0, 16), written)
+	// Two rounds without progress find any victim, a refused one too. The bound
+	// ends the loop when other goroutines keep changing what there is to find.
+	for tried, idle, passedOver := 0, 0, 0; s.overCap() && idle < 2*len(s.shards); tried++ {
 		sh := s.shard(s.hand.Add(1))
 		now := sh.lock(s.clock.now())
+		v := victims{spared: spared}
+		if !v.choose(s.ledger.layers.Load().byTag, s.maxEntries) {
+			sh.unlock(now)
+			return
+		}
+		found := sh.sample(&v, now)
 		below := maxScore
-		if sh.table.used < fairSample && tried < min(patience, len(s.shards)-1) {
+		if found.live < fairSample && passedOver < patience && tried < len(s.shards)-1 {
 			below = refusedScore
 		}
-		freed, evicted := sh.evict(now, below)
-		s.entries.Add(-int64(freed))
+		expired, evicted := sh.evict(&v, found.cut(below), now, &s.ledger)
 		sh.unlock(now)
+
 		s.evictions.Add(uint64(evicted))
+		if idle++; expired+evicted > 0 {
+			idle = 0
+		} else if found.live > 0 {
+			passedOver++
+		}
 	}
 }
 
-// evict frees a share of the shard's keys: the expired, and then the live ones
-// with the lowest scores under below. It returns the entries freed and the live
-// keys among them.
-func (sh *shard) evict(now int64, below int) (freed, evicted int) {
-	var keys [maxScore]int
-	sampled, expired := 0, 0
-	for i := 0; i < len(sh.table.slots) && sampled < sampleSize; i++ {
-		if s := &sh.table.slots[i]; s.hash != 0 {
-			if sampled++; s.expires() <= now {
-				expired++
-			} else {
-				keys[score(s, now)]++
-			}
+// copySlots appends the slots of the hashes that have one.
+func (s *Store) copySlots(copies []slot, hashes []uint64) []slot {
+	for _, hash := range hashes {
+		sh := s.shard(hash)
+		sh.mu.Lock()
+		if found := sh.table.find(hash); found != nil {
+			copies = append(copies, *found)
+		}
+		sh.mu.Unlock()
+	}
+	return copies
+}
+
+// A sample describes the first keys of a shard.
+type sample struct {
+	expired int           // keys of any layer
+	live    int           // victims
+	byScore [maxScore]int // the live victims
+}
+
+func (sh *shard) sample(v *victims, now int64) (found sample) {
+	for i := 0; i < len(sh.table.slots) && found.live+found.expired < sampleSize; i++ {
+		switch s := &sh.table.slots[i]; {
+		case s.id == 0:
+		case s.expires() <= now:
+			found.expired++
+		case v.include(s):
+			found.live++
+			found.byScore[score(s, now)]++
 		}
 	}
-	wanted := (sampled+evictedShare-1)/evictedShare - expired
-	cut := 0
-	for wanted > keys[cut] && cut < below-1 {
-		wanted -= keys[cut]
-		cut++
-	}
+	return found
+}
 
+// A cut is where an eviction ends. Every victim with a lower score goes. Of those
+// with the same score, wanted go out of every ties. The zero value takes none.
+type cut struct {
+	score, wanted, ties int
+}
+
+// cut finds the cheapest part of the victims, among those that score under below.
+func (s *sample) cut(below int) cut {
+	if s.expired*expiredShare >= s.live {
+		return cut{}
+	}
+	wanted := (s.live + evictedShare - 1) / evictedShare
+	var c cut
+	for score, keys := range s.byScore[:below] {
+		if keys > 0 && wanted > 0 {
+			c = cut{score: score, wanted: min(wanted, keys), ties: keys}
+			wanted -= keys
+		}
+	}
+	return c
+}
+
+// evict drops every expired key and the victims up to the cut, and returns how
+// many of each it dropped.
+func (sh *shard) evict(v *victims, c cut, now int64, l *ledger) (expired, evicted int) {
+	if c.wanted == 0 {
+		return sh.sweep(now, l), 0
+	}
 	// Keys that tie at the cut go evenly along the table, or one end would clog.
 	owed := 0
-	freed = sh.removeIf(func(s *slot) bool {
+	dropped := sh.removeIf(l, func(s *slot) bool {
 		if s.expires() <= now {
 			return true
 		}
 		switch score := score(s, now); {
-		case score > cut:
+		case score > c.score || !v.include(s):
 			return false
-		case score == cut:
-			if owed += wanted; owed < keys[cut] {
+		case score == c.score:
+			if owed += c.wanted; owed < c.ties {
 				return false
 			}
-			owed -= keys[cut]
+			owed -= c.ties
 		}
 		evicted++
 		return true
 	})
-	return freed, evicted
+	return dropped - evicted, evicted
 }

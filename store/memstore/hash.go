@@ -39,10 +39,9 @@ func (h *hasher) withoutKey(c *limiter.Check) uint64 {
 	return sum
 }
 
-// withKey never returns 0, which marks an empty slot.
 func (h *hasher) withKey(sum uint64, key string) uint64 {
 	if key != "" {
 		sum ^= maphash.String(h.key, key)
 	}
-	return max(sum, 1)
+	return sum
 }

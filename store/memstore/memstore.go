@@ -1,8 +1,8 @@
 // Package memstore keeps rate limit counters in the memory of one process.
 //
-// It stores a randomly seeded 64-bit hash of each counter's identity and never
-// the key itself, so a key costs the same whatever its length. Each replica of
-// a service counts alone; to share limits, use package redisstore.
+// It stores a randomly seeded hash of each counter's identity and never the key
+// itself, so a key costs the same whatever its length. Each replica of a service
+// counts alone; to share limits, use package redisstore.
 package memstore
 
 import (
@@ -27,10 +27,14 @@ const (
 type Config struct {
 	// MaxEntries caps the memory. A key is one entry. A key with a log or a
 	// lockout is a few, and one more for each request in its log, so keep the
-	// cap well above the count of any log.
+	// cap well above the count of any log. In-flight limits stand outside the
+	// cap: their slots are never evicted. 0 or less means DefaultMaxEntries.
 	//
-	// At the cap, expired keys go first, then those with least to lose, and keys
-	// that are being refused last of all. 0 or less means DefaultMaxEntries.
+	// A layer's equal share is the cap divided by the number of layers that hold
+	// entries. At the cap, expired keys go first. Live keys go only from layers
+	// above their share, the largest first. Within a layer, those with least to
+	// lose go first, and keys that are being refused last of all. A request never
+	// evicts its own keys, even if they alone are more than the cap.
 	MaxEntries int
 }
 
@@ -41,12 +45,11 @@ type Store struct {
 	clock      clock
 	shards     []shard
 	maxEntries int64
+	tidying    atomic.Bool
 
-	_         cacheLinePad
-	entries   atomic.Int64
+	ledger    ledger // has the padding that keeps the counts away from the fields above
 	evictions atomic.Uint64
 	hand      atomic.Uint64 // the next shard to evict from
-	tidying   atomic.Bool
 }
 
 var _ limiter.Store = (*Store)(nil)
@@ -62,6 +65,7 @@ func New(cfg Config) *Store {
 	shards := min(1<<bits.Len(uint(cfg.MaxEntries-1)/entriesPerShard), maxShards)
 	s := &Store{hasher: newHasher(), shards: make([]shard, shards), maxEntries: int64(cfg.MaxEntries)}
 	s.clock.start()
+	s.ledger.start()
 	return s
 }
 
@@ -92,13 +96,13 @@ func (s *Store) Decide(_ context.Context, checks []limiter.Check, results []limi
 			blocked = state.Blocks(&checks[i], now)
 		}
 	}
-	grown, slotsMoved := 0, false
+	overCap, slotsMoved := false, false
 	for i, c := range counters {
 		sh := s.shard(c.hash)
 		if slotsMoved {
 			c = sh.find(c.hash)
 		}
-		grown += sh.decide(c, &checks[i], now, blocked, &results[i])
+		overCap = s.decide(sh, c, &checks[i], now, blocked, &results[i]) || overCap
 		blocked = blocked || checks[i].Refuses(&results[i])
 		slotsMoved = slotsMoved || c.slot == nil // they may, to make room for a new key
 	}
@@ -106,7 +110,9 @@ func (s *Store) Decide(_ context.Context, checks []limiter.Check, results []limi
 	for _, i := range held {
 		s.shards[i].unlock(now)
 	}
-	s.account(grown)
+	if overCap {
+		s.makeRoom(s.hashes(checks)...)
+	}
 	return nil
 }
 
@@ -137,14 +143,24 @@ func (s *Store) Bind(via limiter.Store, check limiter.Check) func(key string) li
 func (s *Store) decideOne(hash uint64, c *limiter.Check, now int64, r *limiter.Result) {
 	sh := s.shard(hash)
 	now = sh.lock(now)
-	grown := sh.decide(sh.find(hash), c, now, false, r)
+	overCap := s.decide(sh, sh.find(hash), c, now, false, r)
 	sh.unlock(now)
-	s.account(grown)
+	if overCap {
+		s.makeRoom(hash)
+	}
+}
+
+// decide needs the shard locked. It reports whether the store went over its cap.
+func (s *Store) decide(sh *shard, c counter, check *limiter.Check, now int64, blocked bool, r *limiter.Result) (overCap bool) {
+	var state limiter.State
+	sh.load(c, &state)
+	state.Decide(check, now, blocked, r)
+	return check.Mode&limiter.Peek == 0 && s.save(sh, c, check, now, &state, rankOf(r))
 }
 
 // Settle implements [limiter.Store].
 func (s *Store) Settle(_ context.Context, checks []limiter.Check, results []limiter.Result) error {
-	now := s.clock.now()
+	now, overCap := s.clock.now(), false
 	for i := range checks {
 		if !results[i].Receipt.Open {
 			continue
@@ -156,9 +172,11 @@ func (s *Store) Settle(_ context.Context, checks []limiter.Check, results []limi
 		c := sh.find(hash)
 		sh.load(c, &state)
 		state.Settle(&checks[i], now, &results[i])
-		grown := sh.save(c, now, &state, rankOf(&checks[i], &results[i]))
+		overCap = s.save(sh, c, &checks[i], now, &state, rankOf(&results[i])) || overCap
 		sh.unlock(now)
-		s.account(grown)
+	}
+	if overCap {
+		s.makeRoom(s.hashes(checks)...)
 	}
 	return nil
 }
@@ -168,9 +186,8 @@ func (s *Store) Reset(_ context.Context, check limiter.Check) error {
 	hash := s.hasher.sum(&check)
 	sh := s.shard(hash)
 	now := sh.lock(s.clock.now())
-	grown := sh.save(sh.find(hash), now, &limiter.State{}, 0)
+	s.save(sh, sh.find(hash), &check, now, &limiter.State{}, 0) // a fresh state takes no more room
 	sh.unlock(now)
-	s.account(grown)
 	return nil
 }
 
@@ -187,6 +204,14 @@ type Stats struct {
 // expired. It is meant for a metrics scrape, not for each request.
 func (s *Store) Stats() Stats {
 	return Stats{Keys: s.tidy(), Evictions: s.evictions.Load()}
+}
+
+func (s *Store) hashes(checks []limiter.Check) []uint64 {
+	hashes := make([]uint64, len(checks))
+	for i := range checks {
+		hashes[i] = s.hasher.sum(&checks[i])
+	}
+	return hashes
 }
 
 func (s *Store) shardIndex(hash uint64) uint64 {

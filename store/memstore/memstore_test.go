@@ -37,18 +37,28 @@ type keys struct {
 	t       *testing.T
 	limiter *limiter.Limiter
 	count   int
+	prefix  string
 }
 
 func newKeys(t *testing.T, store limiter.Store, name string, count int, limit limiter.Limit) keys {
 	l, err := limiter.New(store, name, limit)
 	require.NoError(t, err)
-	return keys{t, l, count}
+	return keys{t: t, limiter: l, count: count}
 }
+
+// newFamily returns keys that share one layer with every other family.
+func newFamily(t *testing.T, store limiter.Store, name string, count int, limit limiter.Limit) keys {
+	k := newKeys(t, store, "families", count, limit)
+	k.prefix = name
+	return k
+}
+
+func (k keys) key(i int) string { return k.prefix + strconv.Itoa(i) }
 
 // spend charges each key, and returns how many had room.
 func (k keys) spend(cost int) (allowed int) {
 	for i := range k.count {
-		res, err := k.limiter.AllowN(k.t.Context(), strconv.Itoa(i), cost)
+		res, err := k.limiter.AllowN(k.t.Context(), k.key(i), cost)
 		if err != nil {
 			k.t.Error(err)
 		} else if res.Allowed {
@@ -61,7 +71,7 @@ func (k keys) spend(cost int) (allowed int) {
 // kept returns how many keys the store still knows.
 func (k keys) kept() (kept int) {
 	for i := range k.count {
-		res, err := k.limiter.Peek(k.t.Context(), strconv.Itoa(i))
+		res, err := k.limiter.Peek(k.t.Context(), k.key(i))
 		require.NoError(k.t, err)
 		if res.Remaining < res.Limit {
 			kept++
@@ -104,12 +114,12 @@ func TestSweepingKeepsLiveKeys(t *testing.T) {
 func TestExpiredKeysGoFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := memstore.New(memstore.Config{MaxEntries: 20_000})
-		live := newKeys(t, store, "live", 10_000, limiter.AnchoredWindow(1000, time.Hour))
+		live := newFamily(t, store, "live", 10_000, limiter.AnchoredWindow(1000, time.Hour))
 		live.spend(1)
-		newKeys(t, store, "expired", 10_000, limiter.AnchoredWindow(1, time.Second)).spend(1)
+		newFamily(t, store, "expired", 10_000, limiter.AnchoredWindow(1, time.Second)).spend(1)
 		time.Sleep(time.Second)
 
-		newKeys(t, store, "new", 9000, limiter.AnchoredWindow(1, time.Hour)).spend(1)
+		newFamily(t, store, "new", 9000, limiter.AnchoredWindow(1, time.Hour)).spend(1)
 		assert.Equal(t, 10_000, live.kept())
 		assert.Zero(t, store.Stats().Evictions)
 	})
@@ -119,19 +129,19 @@ func TestAFloodEvictsWhatLosesLeast(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := memstore.New(memstore.Config{MaxEntries: 20_000})
 		limit := limiter.AnchoredWindow(100, time.Minute)
-		halfUsed := newKeys(t, store, "half-used", 1000, limit)
+		halfUsed := newFamily(t, store, "half-used", 1000, limit)
 		halfUsed.spend(50)
-		longLived := newKeys(t, store, "long-lived", 1000, limiter.AnchoredWindow(100, 24*time.Hour))
+		longLived := newFamily(t, store, "long-lived", 1000, limiter.AnchoredWindow(100, 24*time.Hour))
 		longLived.spend(1)
-		refused := newKeys(t, store, "refused", 1000, limit)
+		refused := newFamily(t, store, "refused", 1000, limit)
 		refused.spend(100)
 		refused.spend(1)
 
-		slots := newKeys(t, store, "slots", 1, limiter.InFlight(1000))
-		slot, err := slots.limiter.Reserve(t.Context(), "0", 1)
+		slots := newFamily(t, store, "slots", 1, limiter.InFlight(1000))
+		slot, err := slots.limiter.Reserve(t.Context(), slots.key(0), 1)
 		require.NoError(t, err)
 
-		assert.Equal(t, 100_000, newKeys(t, store, "flood", 100_000, limit).spend(1))
+		assert.Equal(t, 100_000, newFamily(t, store, "flood", 100_000, limit).spend(1))
 		assert.Equal(t, 1, slots.kept())
 		require.NoError(t, slot.Release(t.Context()))
 		assert.Equal(t, 1000, halfUsed.kept())
@@ -140,7 +150,7 @@ func TestAFloodEvictsWhatLosesLeast(t *testing.T) {
 		assert.LessOrEqual(t, stats.Keys, 20_000)
 		assert.EqualValues(t, 103_000-stats.Keys, stats.Evictions)
 
-		newKeys(t, store, "spent", 100_000, limiter.AnchoredWindow(1, limiter.MaxPeriod)).spend(1)
+		newFamily(t, store, "spent", 100_000, limiter.AnchoredWindow(1, limiter.MaxPeriod)).spend(1)
 		assert.Zero(t, refused.spend(1), "refused keys outlast even spent ones")
 	})
 }
@@ -160,10 +170,10 @@ func TestTheCapHoldsWhenEveryKeyIsRefused(t *testing.T) {
 
 func TestAStoreFullOfRefusedKeysStillCountsNewOnes(t *testing.T) {
 	store := memstore.New(memstore.Config{MaxEntries: 20_000})
-	refused := newKeys(t, store, "refused", 20_000, limiter.TokenBucket(1, time.Hour))
+	refused := newFamily(t, store, "refused", 20_000, limiter.TokenBucket(1, time.Hour))
 	refused.spend(1)
 	refused.spend(1)
-	newcomers := newKeys(t, store, "newcomers", 1000, limiter.TokenBucket(5, time.Hour))
+	newcomers := newFamily(t, store, "newcomers", 1000, limiter.TokenBucket(5, time.Hour))
 	newcomers.spend(1)
 	assert.Greater(t, newcomers.kept(), 500, "each pass takes one shard's newcomers, and refused keys with them")
 }
@@ -190,12 +200,12 @@ func TestLogEntriesCountTowardsTheCap(t *testing.T) {
 
 func TestConcurrentFloodsLeaveRefusedKeysRefused(t *testing.T) {
 	store := memstore.New(memstore.Config{MaxEntries: 10_000})
-	refused := newKeys(t, store, "refused", 100, limiter.TokenBucket(1, time.Hour))
+	refused := newFamily(t, store, "refused", 100, limiter.TokenBucket(1, time.Hour))
 	refused.spend(1)
 	refused.spend(1)
 	var wg sync.WaitGroup
 	for i := range 4 {
-		flood := newKeys(t, store, fmt.Sprint("flood", i), 20_000, limiter.SlidingLog(5, time.Hour))
+		flood := newFamily(t, store, fmt.Sprint(i, "flood"), 20_000, limiter.SlidingLog(5, time.Hour))
 		wg.Go(func() { flood.spend(1) })
 		wg.Go(func() { store.Stats() })
 	}

@@ -44,74 +44,40 @@ func (sh *shard) find(hash uint64) counter {
 	return counter{hash, sh.table.find(hash)}
 }
 
-// decide returns by how many entries the shard grew.
-func (sh *shard) decide(c counter, check *limiter.Check, now int64, blocked bool, r *limiter.Result) int {
-	var state limiter.State
-	sh.load(c, &state)
-	state.Decide(check, now, blocked, r)
-	if check.Mode&limiter.Peek != 0 {
-		return 0
-	}
-	return sh.save(c, now, &state, rankOf(check, r))
-}
-
 // load fills in a zero state.
 func (sh *shard) load(c counter, state *limiter.State) {
 	switch s := c.slot; {
 	case s == nil:
 	case s.boxed():
-		*state = *sh.boxes[s.hash]
+		*state = *sh.boxes[s.id]
 	default:
 		state.Counter.Expires, state.Counter.Used, state.Counter.Aux = s.expires(), s.used, s.aux
 	}
 }
 
-// save returns by how many entries the shard grew. A state that has become fresh
-// keeps its slot until the next sweep, as its key is likely to be back.
-func (sh *shard) save(c counter, now int64, state *limiter.State, r rank) (grown int) {
-	s, expires := c.slot, state.Expires()
-	if s == nil {
-		if expires <= now {
-			return 0
-		}
-		s, grown = sh.insert(c.hash, now)
-	}
-	sh.soonest = min(sh.soonest, expires)
-	meta := uint64(expires)<<8 | uint64(r)<<1
-	if !s.boxed() && state.Plain() {
-		s.meta, s.used, s.aux = meta, state.Counter.Used, state.Counter.Aux
-		return grown
-	}
-	grown -= s.entries()
-	sh.box(s, state)
-	s.meta = meta | 1
-	return grown + s.entries()
+// savePlain saves a state that fits its slot.
+func (sh *shard) savePlain(s *slot, state *limiter.State, r rank) {
+	c := &state.Counter
+	sh.soonest = min(sh.soonest, c.Expires)
+	s.meta, s.used, s.aux = uint64(c.Expires)<<8|uint64(r)<<1, c.Used, c.Aux
 }
 
-func (sh *shard) insert(hash uint64, now int64) (s *slot, grown int) {
-	if sh.table.full() {
-		grown -= sh.sweep(now)
-		if sh.table.crowded() {
-			sh.table.resize()
-		}
-	}
-	return sh.table.insert(hash), grown + 1
-}
-
-// box saves a state that does not fit its slot.
-func (sh *shard) box(s *slot, state *limiter.State) {
-	box := sh.boxes[s.hash]
+// saveBoxed saves a state that does not fit its slot, or once did not.
+func (sh *shard) saveBoxed(s *slot, state *limiter.State, r rank) {
+	sh.soonest = min(sh.soonest, state.Expires())
+	s.meta = uint64(state.Expires())<<8 | uint64(r)<<1 | 1
+	box := sh.boxes[s.id]
 	if box == nil {
 		if sh.boxes == nil {
 			sh.boxes = make(map[uint64]*limiter.State)
 		}
 		box = new(limiter.State)
-		sh.boxes[s.hash], s.used = box, 0
+		sh.boxes[s.id], s.used = box, 0
 	}
 	*box = *state
 	// A log holds on to its array as it shrinks, so it counts at its longest
 	// until it is worth copying to a smaller one.
-	entries := uint32(boxEntries + len(box.Counter.Log) + len(box.Pending.Log))
+	entries := uint32(boxedEntries(box))
 	if entries*4 < s.used {
 		box.Counter.Log = append([]limiter.Entry(nil), box.Counter.Log...)
 		box.Pending.Log = append([]limiter.Entry(nil), box.Pending.Log...)
@@ -120,16 +86,32 @@ func (sh *shard) box(s *slot, state *limiter.State) {
 	s.used = max(s.used, entries)
 }
 
-// sweep drops what has expired, and returns the entries freed.
-func (sh *shard) sweep(now int64) int {
+// entriesOf returns the entries that a state counts as in a new slot.
+func entriesOf(state *limiter.State) int {
+	if state.Plain() {
+		return 1
+	}
+	return boxedEntries(state)
+}
+
+func boxedEntries(state *limiter.State) int {
+	return boxEntries + len(state.Counter.Log) + len(state.Pending.Log)
+}
+
+// sweep drops what has expired, and returns the number of keys dropped.
+func (sh *shard) sweep(now int64, l *ledger) int {
 	if sh.soonest > now {
 		return 0
 	}
-	return sh.removeIf(func(s *slot) bool { return s.expires() <= now })
+	return sh.removeIf(l, func(s *slot) bool { return s.expires() <= now })
 }
 
-// removeIf returns the entries freed, and gives back memory that is left idle.
-func (sh *shard) removeIf(drop func(*slot) bool) (freed int) {
+// removeIf returns the number of keys dropped. It takes their entries off the
+// ledger, and gives back memory that is left idle.
+func (sh *shard) removeIf(l *ledger, drop func(*slot) bool) (dropped int) {
+	// Most of what goes is one layer's, so the ledger is told only when the tag changes.
+	owner, freed := tag(0), 0
+	before := sh.table.used
 	sh.soonest = math.MaxInt64
 	sh.table.removeIf(func(s *slot) bool {
 		if !drop(s) {
@@ -137,14 +119,19 @@ func (sh *shard) removeIf(drop func(*slot) bool) (freed int) {
 			return false
 		}
 		if s.boxed() {
-			delete(sh.boxes, s.hash)
+			delete(sh.boxes, s.id)
+		}
+		if s.tag() != owner {
+			l.add(owner, -freed)
+			owner, freed = s.tag(), 0
 		}
 		freed += s.entries()
 		return true
 	})
+	l.add(owner, -freed)
 	if sh.table.sparse() {
 		sh.table.resize()
 		sh.boxes = maps.Collect(maps.All(sh.boxes)) // a map never shrinks, nor does its clone
 	}
-	return freed
+	return before - sh.table.used
 }

@@ -3,12 +3,17 @@ package memstore
 import "math/bits"
 
 // A slot is one counter in 24 bytes, with no pointer for the collector to follow.
+//
+// The tag takes the place of the hash's lowest bits. That loses little, since
+// those bits choose the shard: a new key has to differ only from the 4,000 or so
+// in its own shard, and matches one of them about once in 2×10¹² times.
 type slot struct {
-	hash      uint64 // 0 when empty
+	id        uint64 // hash&^tagMask | tag, or 0 when empty
 	meta      uint64 // expiry<<8 | rank<<1 | boxed
 	used, aux uint32
 }
 
+func (s *slot) tag() tag       { return tag(s.id & tagMask) }
 func (s *slot) expires() int64 { return int64(s.meta >> 8) }
 func (s *slot) rank() rank     { return rank(s.meta) >> 1 }
 
@@ -32,34 +37,44 @@ type table struct {
 
 const minSlots = 8
 
-// probe returns the hash's slot, or the empty one where it belongs.
-func (t *table) probe(hash uint64) *slot {
+// home returns where the search for a hash, or for a slot's id, begins. The
+// tag's bits play no part in it.
+func (t *table) home(hash uint64) uint64 {
+	i, _ := bits.Mul64(hash|tagMask, uint64(len(t.slots)))
+	return i
+}
+
+func (t *table) find(hash uint64) *slot {
 	slots := t.slots
-	i, _ := bits.Mul64(hash, uint64(len(slots)))
-	for {
-		if s := &slots[i]; s.hash == hash || s.hash == 0 {
+	for i := t.home(hash); i < uint64(len(slots)); {
+		switch s := &slots[i]; {
+		case s.id == 0:
+			return nil
+		case s.id^hash <= tagMask:
 			return s
 		}
 		if i++; i == uint64(len(slots)) {
 			i = 0
 		}
 	}
-}
-
-func (t *table) find(hash uint64) *slot {
-	if t.used == 0 {
-		return nil
-	}
-	if s := t.probe(hash); s.hash != 0 {
-		return s
-	}
 	return nil
 }
 
+// vacancy returns the empty slot where a hash that is not in the table belongs.
+func (t *table) vacancy(hash uint64) *slot {
+	slots, i := t.slots, t.home(hash)
+	for slots[i].id != 0 {
+		if i++; i == uint64(len(slots)) {
+			i = 0
+		}
+	}
+	return &slots[i]
+}
+
 // insert needs a table that is not full, and a hash that is not in it.
-func (t *table) insert(hash uint64) *slot {
-	s := t.probe(hash)
-	s.hash = hash
+func (t *table) insert(hash uint64, owner tag) *slot {
+	s := t.vacancy(hash)
+	s.id = hash&^tagMask | uint64(owner)
 	t.used++
 	return s
 }
@@ -77,8 +92,8 @@ func (t *table) resize() {
 	old := t.slots
 	t.slots = make([]slot, max(t.reserved()*7/4, minSlots))
 	for i := range old {
-		if old[i].hash != 0 {
-			*t.probe(old[i].hash) = old[i]
+		if old[i].id != 0 {
+			*t.vacancy(old[i].id) = old[i]
 		}
 	}
 }
@@ -90,7 +105,7 @@ func (t *table) removeIf(drop func(*slot) bool) {
 	}
 	// Starting at an empty slot, each run of slots is met from its beginning.
 	i := 0
-	for t.slots[i].hash != 0 {
+	for t.slots[i].id != 0 {
 		i++
 	}
 	gapInRun := false
@@ -99,7 +114,7 @@ func (t *table) removeIf(drop func(*slot) bool) {
 			i = 0
 		}
 		switch s := &t.slots[i]; {
-		case s.hash == 0:
+		case s.id == 0:
 			gapInRun = false
 		case drop(s):
 			*s = slot{}
@@ -108,7 +123,7 @@ func (t *table) removeIf(drop func(*slot) bool) {
 		case gapInRun:
 			moved := *s
 			*s = slot{}
-			*t.probe(moved.hash) = moved
+			*t.vacancy(moved.id) = moved
 		}
 	}
 }

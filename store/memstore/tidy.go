@@ -13,18 +13,12 @@ const (
 	tidyAbove = 1024
 )
 
-// account records a change in the number of entries. No lock may be held.
-func (s *Store) account(grown int) {
-	if grown != 0 {
-		s.resized(s.entries.Add(int64(grown)))
+// keepTidy starts the timer if the store is large enough and has none.
+func (s *Store) keepTidy() {
+	if s.tidying.Load() {
+		return
 	}
-}
-
-func (s *Store) resized(entries int64) {
-	if entries > s.maxEntries {
-		s.makeRoom()
-	}
-	if entries > tidyAbove && !s.tidying.Load() && s.tidying.CompareAndSwap(false, true) {
+	if s.ledger.capped.Load()+s.ledger.inFlight.Load() > tidyAbove && s.tidying.CompareAndSwap(false, true) {
 		tidyLater(weak.Make(s))
 	}
 }
@@ -36,7 +30,7 @@ func tidyLater(store weak.Pointer[Store]) {
 		if s := store.Value(); s != nil {
 			s.tidy()
 			s.tidying.Store(false)
-			s.resized(s.entries.Load())
+			s.keepTidy()
 		}
 	})
 }
@@ -46,13 +40,13 @@ func (s *Store) tidy() (keys int) {
 	for i := range s.shards {
 		sh := &s.shards[i]
 		now := sh.lock(s.clock.now())
-		freed := sh.sweep(now)
+		dropped := sh.sweep(now, &s.ledger)
 		keys += sh.table.used
 		sh.unlock(now)
-		if freed > 0 {
-			s.entries.Add(-int64(freed))
+		if dropped > 0 {
 			runtime.Gosched() // let requests run between shards
 		}
 	}
+	s.ledger.dropEmptyLayers()
 	return keys
 }

@@ -1,0 +1,63 @@
+package memstore
+
+import (
+	"math/rand/v2"
+
+	"github.com/ratelayer/ratelayer/limiter"
+)
+
+// save writes a state to its locked shard, and reports whether that took the
+// store over its cap. A state that has become fresh keeps its slot until the
+// next sweep, as its key is likely to be back.
+func (s *Store) save(sh *shard, c counter, check *limiter.Check, now int64, state *limiter.State, r rank) (overCap bool) {
+	switch {
+	case c.slot == nil:
+		return state.Expires() > now && s.saveNew(sh, c.hash, check, now, state, r)
+	case !c.slot.boxed() && state.Plain():
+		sh.savePlain(c.slot, state, r)
+		return false
+	}
+	before := c.slot.entries()
+	sh.saveBoxed(c.slot, state, r)
+	grown := c.slot.entries() - before
+	if grown == 0 {
+		return false
+	}
+	s.ledger.add(c.slot.tag(), grown)
+	return grown > 0 && s.grew(c.slot.tag())
+}
+
+func (s *Store) saveNew(sh *shard, hash uint64, check *limiter.Check, now int64, state *limiter.State, r rank) (overCap bool) {
+	t := s.ledger.addKey(check, entriesOf(state))
+	if full := sh.table.full(); full || t == tagInFlight && inFlightSweepIsDue(sh.table.used) {
+		sh.sweep(now, &s.ledger)
+		if full && sh.table.crowded() {
+			sh.table.resize()
+		}
+	}
+	if added := sh.table.insert(hash, t); state.Plain() {
+		sh.savePlain(added, state, r)
+	} else {
+		sh.saveBoxed(added, state, r)
+	}
+	return s.grew(t)
+}
+
+// inFlightSweepIsDue reports whether a new in-flight key should sweep a shard of
+// so many keys. The cap does not limit in-flight states, so finished ones would
+// otherwise fill all the free slots of a large table, each with its box. Drawing
+// lots keeps them to about one key in 32, and needs no counter in the shard.
+func inFlightSweepIsDue(keys int) bool {
+	return rand.N(max(keys/32, 64)) == 0
+}
+
+// grew follows a write that added entries under the tag, and reports whether it
+// has to make room. An in-flight state never has to.
+func (s *Store) grew(t tag) (overCap bool) {
+	s.keepTidy()
+	return t != tagInFlight && s.overCap()
+}
+
+func (s *Store) overCap() bool {
+	return s.ledger.capped.Load() > s.maxEntries
+}
