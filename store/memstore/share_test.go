@@ -268,9 +268,9 @@ func TestALogLargerThanTheCapDoesNotEvictItself(t *testing.T) {
 			quotas.spend(1)
 			log := newKeys(t, store, "log", 1, limiter.SlidingLog(count, 24*time.Hour))
 			allowed := 0
-			for range count + 100 {
+			for i := range count + 100 {
 				allowed += log.spend(1)
-				decide(t, store, limiter.Check{Layer: "slots", Limit: limiter.InFlight(100), Cost: 1})
+				decide(t, store, limiter.Check{Layer: "slots", Key: strconv.Itoa(i), Limit: limiter.InFlight(1), Cost: 1})
 				time.Sleep(time.Second) // long enough for the store to tidy itself many times
 			}
 			assert.Equal(t, count, allowed)
@@ -310,4 +310,28 @@ func TestTheCheapestKeySurvivesItsOwnWrite(t *testing.T) {
 		assert.Equal(t, 1, cheapest.kept())
 		assert.LessOrEqual(t, store.Stats().Keys, 100)
 	})
+}
+
+// BenchmarkFloodAtTheCap fills every layer to its share, and then floods one.
+func BenchmarkFloodAtTheCap(b *testing.B) {
+	for _, layers := range []int{1, 2, 10, 1000} {
+		b.Run(fmt.Sprint(layers, "-layers"), func(b *testing.B) {
+			store, keys := memstore.New(memstore.Config{}), 0
+			checks := []limiter.Check{{Limit: limiter.TokenBucket(1000, limiter.MaxPeriod), Cost: 1}}
+			results := make([]limiter.Result, 1)
+			addKey := func(layer int) {
+				keys++
+				checks[0].Layer, checks[0].Key = strconv.Itoa(layer), strconv.Itoa(keys)
+				if err := store.Decide(b.Context(), checks, results); err != nil || !results[0].Allowed {
+					b.Fatal("a new key was refused")
+				}
+			}
+			for i := range memstore.DefaultMaxEntries {
+				addKey(i % layers)
+			}
+			for b.Loop() {
+				addKey(0)
+			}
+		})
+	}
 }
