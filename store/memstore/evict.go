@@ -49,7 +49,7 @@ const (
 	// Where the expired keys come to one in expiredShare of the victims, they pay
 	// for the pass, and no live key goes.
 	expiredShare = 32
-	// sampleSize is how many keys are scored to find where that part ends.
+	// sampleSize is how many keys are scored to find where an eviction ends.
 	sampleSize = 512
 	// A shard with fewer victims than fairSample may hold only refused ones by
 	// chance, so they are kept until patience such shards have been tried.
@@ -105,9 +105,9 @@ func (s *Store) copySlots(copies []slot, hashes []uint64) []slot {
 
 // A sample describes the first keys of a shard.
 type sample struct {
-	expired int           // keys of any layer
-	live    int           // victims
-	byScore [maxScore]int // the live victims
+	expired int           // expired keys of any layer
+	live    int           // live victims
+	byScore [maxScore]int // how many of those have each score
 }
 
 func (sh *shard) sample(v *victims, now int64) (found sample) {

@@ -13,7 +13,9 @@ import (
 	"github.com/ratelayer/ratelayer/limiter"
 )
 
-// DefaultMaxEntries is the cap of a zero [Config]. It takes under 100 MB.
+// DefaultMaxEntries is the cap of a zero [Config]. It takes under 100 MB, or
+// about 110 MB once logs have replaced half of a full store. Each key with a
+// slot in flight adds about 200 bytes.
 const DefaultMaxEntries = 2_000_000
 
 const (
@@ -47,7 +49,7 @@ type Store struct {
 	maxEntries int64
 	tidying    atomic.Bool
 
-	ledger    ledger // has the padding that keeps the counts away from the fields above
+	ledger    ledger // its padding keeps what follows away from the fields above
 	evictions atomic.Uint64
 	hand      atomic.Uint64 // the next shard to evict from
 }
