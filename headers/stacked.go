@@ -3,7 +3,6 @@ package headers
 import (
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -22,14 +21,14 @@ func Remove(h http.Header) {
 }
 
 // Merge leaves one set of quota fields in dst: its own or src's, whichever lets
-// fewer requests pass. If dst's come with a Retry-After, they stay.
+// fewer requests pass.
 func Merge(dst, src http.Header) {
-	now := time.Now().UnixMicro()
+	now := time.Now()
 	offered, ok := standingIn(src, now)
 	if !ok {
 		return
 	}
-	if own, ok := standingIn(dst, now); ok && (dst[retryAfter] != nil || own.tighterThan(offered)) {
+	if own, ok := standingIn(dst, now); ok && !offered.tighterThan(own) {
 		return
 	}
 	Remove(dst)
@@ -60,32 +59,15 @@ func (s standing) tighterThan(other standing) bool {
 	return s.reset > other.reset
 }
 
-// standingIn reads the quota fields of h. now is in Unix microseconds.
-func standingIn(h http.Header, now int64) (s standing, ok bool) {
-	var remaining, reset string
-	var values []string
-	if values = h[xRemaining]; len(values) > 0 {
-		remaining, reset = values[0], first(h, xReset)
-	} else if values = h[draft6Remaining]; len(values) > 0 {
-		remaining, reset = values[0], first(h, draft6Reset)
-	} else if values = h[ietfQuota]; len(values) > 0 {
-		remaining, reset = digitsAfter(values[0], ";r="), digitsAfter(values[0], ";t=")
-	} else {
-		return s, false
-	}
-
-	var err error
-	if s.remaining, err = strconv.ParseInt(remaining, 10, 64); err != nil {
-		return s, false
-	}
-	if reset != "" {
-		seconds, _ := strconv.ParseInt(reset, 10, 64)                           // 0 if it is in a format of someone else's
-		if s.reset = time.Duration(seconds) * time.Second; seconds >= now/2e6 { // no wait is decades long, so this is a Unix time
-			s.reset -= time.Duration(now) * time.Microsecond
+// standingIn reads the quota fields of h.
+func standingIn(h http.Header, now time.Time) (s standing, ok bool) {
+	for _, name := range [...]string{xRemaining, draft6Remaining, ietfQuota} {
+		if values := h[name]; len(values) > 0 {
+			q := Parse(h, now)
+			return standing{int64(q.Remaining), q.Reset, asideOf(values)}, q.HasRemaining
 		}
 	}
-	s.aside = asideOf(values)
-	return s, true
+	return s, false
 }
 
 // first is Header.Get for a name that is canonical already.
@@ -96,15 +78,10 @@ func first(h http.Header, name string) string {
 	return ""
 }
 
-// digitsAfter returns the digits that follow key in a structured field.
-func digitsAfter(field, key string) string {
-	_, rest, _ := strings.Cut(field, key)
-	return rest[:len(rest)-len(strings.TrimLeft(rest, "0123456789"))]
-}
-
 // The header map is all that stacked middlewares share, and all of it is sent.
 // So an aside travels behind the value that gives Remaining, in the spare
 // capacity of its slice, where no server looks: {value, asideMark, cost, wait}.
+// A copy of the header loses it, and is then read as that of a cost of 1.
 const (
 	asideMark = "ratelayer aside"
 	asideSize = 4

@@ -30,7 +30,7 @@ func (c Config) Write(h http.Header, checks []limiter.Check, results []limiter.R
 		reset = v.RetryAfter
 	}
 	if len(h) > 0 {
-		if other, ok := standingIn(h, r.Receipt.At); ok {
+		if other, ok := standingIn(h, r.Time()); ok {
 			if !v.Refused && other.tighterThan(standing{int64(r.Remaining), reset, forInner}) {
 				return v
 			}

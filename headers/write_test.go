@@ -200,7 +200,9 @@ func TestMerge(t *testing.T) {
 		{http.Header{"X-Ratelimit-Remaining": {"4"}}, "X-Ratelimit-Remaining: 4"},
 		{http.Header{"Ratelimit": {`"a";t=3;r=4;pk=:YQ==:`}}, `Ratelimit: "a";t=3;r=4;pk=:YQ==:`},
 		{http.Header{"Ratelimit-Remaining": {"5"}, "Ratelimit-Reset": {"61"}}, "Ratelimit-Remaining: 5 | Ratelimit-Reset: 61"},
-		{http.Header{"X-Ratelimit-Remaining": {"70"}, "Retry-After": {"3"}}, "Retry-After: 3 | X-Ratelimit-Remaining: 70"},
+		{http.Header{"Ratelimit": {`"day";r=900, "sec";r=0`}}, `Ratelimit: "day";r=900, "sec";r=0`},
+		{http.Header{"Ratelimit": {"limit=100, remaining=0, reset=50"}}, "Ratelimit: limit=100, remaining=0, reset=50"},
+		{http.Header{"X-Ratelimit-Remaining": {"70"}, "Retry-After": {"3"}}, "Retry-After: 3 | " + kept},
 	} {
 		headers.Merge(tc.theirs, ours)
 		assert.Equal(t, tc.want, writeTo(tc.theirs, headers.Config{}))

@@ -33,35 +33,28 @@ func (l *Layer) bound(limit limiter.Limit) limiter.Limit {
 	return limit.WithLockout(lockout)
 }
 
-// boundCount makes the bounds hold in each of the layer's periods. Where they
-// cannot be said in the caller's kind of limit, the layer's own kind applies.
+// boundCount makes the bounds hold in each of the layer's periods.
 func (l *Layer) boundCount(limit limiter.Limit) limiter.Limit {
-	least, most := l.MinCount, cmp.Or(l.MaxCount, math.MaxInt)
+	own, theirs := l.Limit.Period(), limit.Period()
 	inFlight := limit.Algorithm() == limiter.AlgorithmInFlight
-	switch own, theirs := l.Limit.Period(), limit.Period(); {
+	switch {
 	case own == 0 || theirs <= 0: // the layer is unlimited, or the caller's limit is invalid
 	case inFlight != (l.Limit.Algorithm() == limiter.AlgorithmInFlight):
 		limit = l.Limit.WithCount(limit.Count())
 	case !inFlight && theirs != own:
-		least, most = l.boundsFor(limit)
+		if least, most := l.boundsFor(limit); least <= most && most > 0 {
+			return limit.WithCount(clamp(limit.Count(), least, most))
+		}
+		// No count in the caller's period meets both bounds, so its rate moves to the layer's.
+		limit = l.Limit.WithCount(int(rescale(limit.Count(), theirs, own)))
 	}
-	switch count := limit.Count(); {
-	case count < least && least > most:
-		return l.Limit.WithCount(l.MinCount)
-	case count < least && l.MinCount > 0:
-		return limit.WithCount(least)
-	case count > most && most < max(least, 1):
-		return l.Limit.WithCount(l.MaxCount)
-	case count > most:
-		return limit.WithCount(most)
-	}
-	return limit
+	return limit.WithCount(clamp(limit.Count(), l.MinCount, cmp.Or(l.MaxCount, math.MaxInt)))
 }
 
 // boundsFor returns MinCount and MaxCount for a limit with another period.
 func (l *Layer) boundsFor(limit limiter.Limit) (least, most int) {
 	own, theirs := l.Limit.Period(), limit.Period()
-	least = int(math.Ceil(min(float64(l.MinCount)*float64(theirs)/float64(own), limiter.MaxCount)))
+	least = int(math.Ceil(rescale(l.MinCount, own, theirs)))
 	if l.Limit.Algorithm() == limiter.AlgorithmMonthly {
 		own = 31 * 24 * time.Hour
 	}
@@ -69,10 +62,23 @@ func (l *Layer) boundsFor(limit limiter.Limit) (least, most int) {
 	case l.MaxCount == 0:
 		return least, math.MaxInt
 	case limit.Algorithm() == limiter.AlgorithmTokenBucket: // it refills evenly, and its burst is bounded apart
-		return least, int(min(float64(l.MaxCount)*float64(theirs)/float64(own), limiter.MaxCount))
+		return least, int(rescale(l.MaxCount, own, theirs))
 	}
 	// Under 600 a minute, a window of a second has 10. One of a day has 600, since
 	// all of its units can be spent in one minute.
 	windows := (own + theirs - 1) / theirs
 	return least, int(int64(l.MaxCount) / int64(windows))
+}
+
+// rescale returns the units in one period at the rate of count in another.
+func rescale(count int, from, to time.Duration) float64 {
+	return min(float64(count)*float64(to)/float64(from), limiter.MaxCount)
+}
+
+// clamp leaves a negative count invalid, unless there is a least one.
+func clamp(count, least, most int) int {
+	if least > 0 {
+		count = max(count, least)
+	}
+	return min(count, most)
 }

@@ -94,7 +94,8 @@ type Layer struct {
 	// another method, as X-HTTP-Method-Override does, is read as both.
 	Methods, ExceptMethods []string
 	// When, if set, confines the layer to requests for which it is true, and to
-	// those in which it asks for a key that was sent twice.
+	// those in which it asks for a key that was sent twice. To tell which those are,
+	// the middleware sometimes calls it a second time.
 	When func(*http.Request) bool
 
 	// Cost gives the units that a request is charged. Nil means 1. A cost that is

@@ -171,3 +171,24 @@ func TestBoundsHoldForTheLayersPeriod(t *testing.T) {
 		})
 	}
 }
+
+func TestBoundsGrantNoMoreThanTheCallersLimitOrTheFloor(t *testing.T) {
+	for given, inTwoHours := range map[limiter.Limit]int{
+		limiter.FixedWindow(1500, 24*time.Hour): 120,
+		limiter.Monthly(50_000, time.UTC):       120,
+		limiter.FixedWindow(100, time.Hour):     200,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newService(t, middleware.Config{Layers: layers{{
+				Name: "user", Limit: perMinute(10), MinCount: 1, MaxCount: 600,
+				LimitFor: func(*http.Request) (limiter.Limit, bool) { return given, true },
+			}}}, nil)
+			passed := 0
+			for range 120 {
+				passed += s.passing(20, "GET /")
+				time.Sleep(time.Minute)
+			}
+			assert.Equal(t, inTwoHours, passed, "%v", given)
+		})
+	}
+}

@@ -69,10 +69,11 @@ func (x *exchange) collect(r *http.Request) {
 	if !x.selectByRoute(r) || x.exempt(r) {
 		return
 	}
+	method := route.MethodOf(r)
 	for word, ids := range x.selected {
 		for ; ids != 0; ids &= ids - 1 {
 			l := &p.layers[word*64+bits.TrailingZeros64(ids)]
-			if !l.coversMethod(r) {
+			if (l.Methods != nil || l.ExceptMethods != nil) && !l.covers(&method) {
 				continue
 			}
 			if l.When == nil || !param.Surely(false, l.When, r) {

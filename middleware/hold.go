@@ -57,7 +57,7 @@ func (x *exchange) serveHeld(w http.ResponseWriter, r *http.Request, next http.H
 	}
 	shortest := x.shortestLease()
 	if x.provisional || shortest > 0 && canHijack(w) {
-		h.writer = outcomeWriter{ResponseWriter: w, ctx: h.Context, listener: h}
+		h.writer = outcomeWriter{ResponseWriter: w, request: r, listener: h}
 		w = &h.writer
 	}
 	if x.plan.reachable {
@@ -94,7 +94,7 @@ func (h *hold) answer(status int) {
 	}
 	// A caller who hangs up makes a handler give up, or a proxy write 502, whatever
 	// the outcome would have been.
-	gone := hungUp(h.Context)
+	gone := hungUp(h.writer.request)
 	known := status != statusPanicked && (!gone || status != statusUnwritten && status < http.StatusBadRequest)
 	if status == statusUnwritten {
 		status = http.StatusOK // as net/http sends it
@@ -109,8 +109,8 @@ func (h *hold) answer(status int) {
 		}
 	}
 	x.settleOrLog()
-	if x.unsure && !hungUp(h.Context) && status != http.StatusTooManyRequests { // a refuser further in keeps its own headers
-		x.plan.Headers.Write(h.writer.Header(), x.checks, x.results)
+	if header := h.writer.safeHeader(); x.unsure && header != nil && status != http.StatusTooManyRequests { // a refuser further in keeps its own headers
+		x.plan.Headers.Write(header, x.checks, x.results)
 	}
 }
 

@@ -28,9 +28,8 @@ func (l *Layer) checkMode() (mode limiter.Mode) {
 	return mode
 }
 
-func (l *layer) coversMethod(r *http.Request) bool {
-	return (len(l.Methods) == 0 || route.Methods(l.Methods).MatchAny(r)) &&
-		(len(l.ExceptMethods) == 0 || !route.Methods(l.ExceptMethods).MatchEvery(r))
+func (l *layer) covers(m *route.Method) bool {
+	return (len(l.Methods) == 0 || m.AnyIn(l.Methods)) && (len(l.ExceptMethods) == 0 || !m.EveryIn(l.ExceptMethods))
 }
 
 // countsByIP reports whether the client's address is part of the counter for key.

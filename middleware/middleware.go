@@ -105,7 +105,7 @@ func (x *exchange) decide(ctx context.Context, w http.ResponseWriter, r *http.Re
 	p, h := x.plan, w.Header()
 	x.err = p.Store.Decide(ctx, x.checks, x.results)
 	inherits := len(h) > 0
-	if inherits && r.ProtoMajor == 2 && hungUp(r.Context()) { // outer middleware may have sent a 1xx
+	if inherits && headerIsBusy(r) { // outer middleware may have sent a 1xx
 		h = http.Header{}
 		w = unsent{w, h}
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/http/httputil"
 
 	"github.com/ratelayer/ratelayer/headers"
 )
@@ -18,25 +19,54 @@ import (
 // a router or another handler stands between the two.
 func Proxy(proxy http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		rel := &relay{request: r, ours: maps.Clone(w.Header())}
-		rel.writer = outcomeWriter{ResponseWriter: w, ctx: r.Context(), listener: rel}
+		rel, next := &relay{ours: maps.Clone(w.Header())}, proxy
+		rel.writer = outcomeWriter{ResponseWriter: w, request: r, listener: rel}
+		if reverse, ok := proxy.(*httputil.ReverseProxy); ok && r.Header["Upgrade"] != nil {
+			next = rel.forUpgrade(*reverse)
+		}
 		headers.Remove(w.Header())
-		proxy.ServeHTTP(&rel.writer, r)
+		next.ServeHTTP(&rel.writer, r)
 		rel.writer.answer(statusUnwritten)
 	})
 }
 
 // A relay keeps the limiter's headers out of a proxy's way until it answers.
 type relay struct {
-	request *http.Request
-	ours    http.Header
-	writer  outcomeWriter
+	ours   http.Header
+	writer outcomeWriter
 }
 
 func (rel *relay) answer(int) {
-	if !hungUp(rel.request.Context()) {
-		headers.Merge(rel.writer.Header(), rel.ours)
+	h := rel.writer.safeHeader()
+	if h == nil {
+		return
+	}
+	headers.Merge(h, rel.ours)
+	if rel.writer.hinted { // the proxy has cleared what other middleware set, too
+		headers.Remove(rel.ours)
+		for name, values := range rel.ours {
+			if h[name] == nil {
+				h[name] = values
+			}
+		}
 	}
 }
 
 func (*relay) hijacked(conn net.Conn) net.Conn { return conn }
+
+// forUpgrade merges the headers of a 101 early. The proxy adds the upstream's
+// only after it has taken over the connection, out of the writer's sight.
+func (rel *relay) forUpgrade(proxy httputil.ReverseProxy) http.Handler {
+	modify := proxy.ModifyResponse
+	proxy.ModifyResponse = func(response *http.Response) error {
+		if response.StatusCode == http.StatusSwitchingProtocols {
+			headers.Merge(response.Header, rel.ours)
+			headers.Remove(rel.ours)
+		}
+		if modify != nil {
+			return modify(response)
+		}
+		return nil
+	}
+	return &proxy
+}

@@ -63,3 +63,35 @@ func TestStackedMiddlewaresWeighTheCost(t *testing.T) {
 		assert.Equal(t, 24, outer.passing(30, "GET /"))
 	}
 }
+
+func TestAProxiedUpgradeOrHintLosesNoHeader(t *testing.T) {
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Upgrade") == "" {
+			w.WriteHeader(http.StatusEarlyHints)
+			w.Header().Set("X-RateLimit-Remaining", "1")
+		} else if conn, _, err := http.NewResponseController(w).Hijack(); assert.NoError(t, err) {
+			_, _ = io.WriteString(conn, "HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: echo\r\nX-RateLimit-Remaining: 1\r\n\r\n")
+			_ = conn.Close()
+		}
+	}))
+	defer upstream.Close()
+	target, err := url.Parse(upstream.URL)
+	require.NoError(t, err)
+	limited := newService(t, middleware.Config{Layers: layers{{Name: "ip", Limit: perMinute(10)}}}, nil).Handler(httputil.NewSingleHostReverseProxy(target))
+	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Access-Control-Allow-Origin", "*")
+		limited.ServeHTTP(w, r)
+	}))
+	defer gateway.Close()
+
+	for _, header := range []http.Header{{}, {"Connection": {"Upgrade"}, "Upgrade": {"echo"}}} {
+		r, err := http.NewRequestWithContext(t.Context(), http.MethodGet, gateway.URL, nil)
+		require.NoError(t, err)
+		r.Header = header
+		resp, err := gateway.Client().Do(r)
+		require.NoError(t, err)
+		require.NoError(t, resp.Body.Close())
+		assert.Equal(t, []string{"1"}, resp.Header.Values("X-RateLimit-Remaining"), resp.Status)
+		assert.Equal(t, []string{"*"}, resp.Header.Values("Access-Control-Allow-Origin"), resp.Status)
+	}
+}

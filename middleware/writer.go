@@ -14,11 +14,15 @@ const (
 	statusUnwritten = -1
 )
 
-// hungUp reports whether the caller has gone. The response's header map must
-// then be left alone: an HTTP/2 server may still be reading it to send a 1xx,
+func hungUp(r *http.Request) bool {
+	return r.Context().Err() == context.Canceled
+}
+
+// headerIsBusy reports that the response's header map must be left alone. When
+// a caller hangs up, an HTTP/2 server may still be reading the map to send a 1xx,
 // and a write beside that read is fatal.
-func hungUp(ctx context.Context) bool {
-	return ctx.Err() == context.Canceled
+func headerIsBusy(r *http.Request) bool {
+	return r.ProtoMajor >= 2 && hungUp(r)
 }
 
 // unsent is the writer for a caller who has hung up, with headers that go nowhere.
@@ -32,9 +36,9 @@ func (w unsent) Header() http.Header { return w.header }
 // An outcomeWriter tells its listener what becomes of a response.
 type outcomeWriter struct {
 	http.ResponseWriter
-	ctx      context.Context
-	listener listener
-	answered bool
+	request          *http.Request
+	listener         listener
+	answered, hinted bool
 }
 
 type listener interface {
@@ -51,15 +55,27 @@ func (w *outcomeWriter) answer(status int) {
 	}
 }
 
+// safeHeader returns the response's header, or nil if it must be left alone.
+func (w *outcomeWriter) safeHeader() http.Header {
+	if headerIsBusy(w.request) || w.hinted && hungUp(w.request) {
+		return nil
+	}
+	return w.Header()
+}
+
 func (w *outcomeWriter) WriteHeader(status int) {
 	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
 		w.answer(status)
-	} else if h := w.Header(); h["Content-Length"] == nil && !hungUp(w.ctx) {
+		w.ResponseWriter.WriteHeader(status)
+		return
+	}
+	if h := w.safeHeader(); h != nil && h["Content-Length"] == nil {
 		// When a connection drops, the HTTP/2 server lets a 1xx return a moment before
 		// hungUp can tell. With this field, which it leaves out of a 1xx, it sends a copy.
 		h["Content-Length"] = nil
 		defer delete(h, "Content-Length")
 	}
+	w.hinted = true
 	w.ResponseWriter.WriteHeader(status)
 }
 
@@ -84,7 +100,7 @@ func (w *outcomeWriter) ReadFrom(r io.Reader) (n int64, err error) {
 // CloseNotify is for frameworks that stream only if it is there, such as gin.
 func (w *outcomeWriter) CloseNotify() <-chan bool {
 	closed := make(chan bool, 1)
-	context.AfterFunc(w.ctx, func() { closed <- true })
+	context.AfterFunc(w.request.Context(), func() { closed <- true })
 	return closed
 }
 
@@ -103,7 +119,11 @@ func (w *outcomeWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return nil, nil, err
 	}
 	w.answer(http.StatusSwitchingProtocols)
-	return w.listener.hijacked(conn), buffers, nil
+	conn = w.listener.hijacked(conn)
+	if buffers != nil && buffers.Writer != nil && buffers.Writer.Buffered() == 0 {
+		buffers.Writer.Reset(conn) // so that a handler which keeps only the buffers has not dropped conn
+	}
+	return conn, buffers, nil
 }
 
 // Unwrap lets http.ResponseController reach the deadlines and full duplex.

@@ -25,6 +25,7 @@ func newHandler(store limiter.Store) (http.Handler, error) {
 	mw, err := middleware.New(middleware.Config{
 		Store: store,
 		Layers: []middleware.Layer{
+			// A login without an e-mail can only fail, so it need not reach the handler.
 			{Name: "account", Limit: limiter.SlidingLog(5, 10*time.Minute).WithLockout(15 * time.Minute),
 				Key: middleware.JSONField("email"), RequireKey: true, CountIf: failed},
 			// Anyone can send a new e-mail each time, so the address is limited too.

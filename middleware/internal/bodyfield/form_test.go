@@ -114,7 +114,7 @@ func FuzzForm(f *testing.F) {
 		}
 		if bodyfield.TakeDoubt(r) == bodyfield.NoDoubt {
 			for _, value := range spellings {
-				require.Equal(t, value, got, "the handler finds a value that was neither counted nor in doubt")
+				require.True(t, strings.EqualFold(value, got), "the handler finds a value that was neither counted nor in doubt")
 			}
 		}
 		_, err := url.ParseQuery(body)

@@ -42,7 +42,7 @@ func JSON(r *http.Request, name string) string {
 
 // contradicts reports whether the query gives another value than the body.
 func contradicts(inQuery, inBody param.Value) bool {
-	return inQuery.Count > 0 && (inQuery.InDoubt || inQuery.Text() != inBody.Text())
+	return inQuery.Count > 0 && (inQuery.InDoubt || !strings.EqualFold(inQuery.Text(), inBody.Text()))
 }
 
 // mayBeObject reports whether a lenient parser could take text for the start of

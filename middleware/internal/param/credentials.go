@@ -49,8 +49,12 @@ func UsualSpelling(credentials string) string {
 	switch token, _ := cutWord(rest); scheme { // other schemes may have spaces in their credentials
 	case "Basic":
 		rest = usualBase64(token)
-	case "Bearer":
+	case "Bearer", "ApiKey", "Api-Key", "Bot", "DPoP", "JWT", "Negotiate", "NTLM", "SSWS":
 		rest = token
+	case "Token":
+		if !strings.HasPrefix(token, "token=") { // Rails has parameters
+			rest = token
+		}
 	}
 	if after, ok := strings.CutPrefix(credentials, scheme); ok && after[0] == ' ' && after[1:] == rest {
 		return credentials

@@ -57,7 +57,14 @@ func Field(text, name string) Value {
 	return pairs(text, name, true)
 }
 
+// maxPairs bounds the work that a caller's text can cause. It is also the most
+// that net/url reads.
+const maxPairs = 10_000
+
 func pairs(text, name string, ignoreCase bool) (v Value) {
+	if strings.Count(text, "&")+strings.Count(text, ";") >= maxPairs {
+		v.AddDoubtful()
+	}
 	for text != "" && !v.InDoubt {
 		var pair string
 		pair, text, _ = strings.Cut(text, "&")

@@ -45,27 +45,34 @@ func covers(pattern, method string) bool {
 	return pattern == method || pattern == http.MethodGet && method == http.MethodHead
 }
 
-// Methods is a list of methods, in which GET covers HEAD.
-type Methods []string
-
-func (list Methods) has(method string) bool {
+func listed(method string, list []string) bool {
 	return slices.ContainsFunc(list, func(each string) bool { return covers(each, method) })
 }
 
-// MatchAny reports whether any reading of r's method is in the list.
-func (list Methods) MatchAny(r *http.Request) bool {
-	if list.has(r.Method) {
-		return true
-	}
-	override := methodOverride(r)
-	return override == anyMethod || list.has(override)
+// A Method is the readings of one request's method. It looks for an override at
+// most once, and only if that matters.
+type Method struct {
+	request  *http.Request
+	override string
+	looked   bool
 }
 
-// MatchEvery reports whether every reading of r's method is in the list.
-func (list Methods) MatchEvery(r *http.Request) bool {
-	if !list.has(r.Method) {
-		return false
+// MethodOf returns the readings of r's method.
+func MethodOf(r *http.Request) Method { return Method{request: r} }
+
+func (m *Method) overridden() string {
+	if !m.looked {
+		m.override, m.looked = methodOverride(m.request), true
 	}
-	override := methodOverride(r)
-	return override == "" || list.has(override)
+	return m.override
+}
+
+// AnyIn reports whether any reading is in the list, in which GET covers HEAD.
+func (m *Method) AnyIn(list []string) bool {
+	return listed(m.request.Method, list) || m.overridden() == anyMethod || listed(m.overridden(), list)
+}
+
+// EveryIn reports whether every reading is in the list, in which GET covers HEAD.
+func (m *Method) EveryIn(list []string) bool {
+	return listed(m.request.Method, list) && (m.overridden() == "" || listed(m.overridden(), list))
 }

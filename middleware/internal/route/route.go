@@ -83,8 +83,11 @@ func (t *Table) matchAnyPath(r *http.Request, w *walk) {
 	}
 	for reading := range readings(r.URL, t.depth) {
 		match(reading.path)
-		if stem, found := cutFormat(reading.path); found {
+		// A router and each of its sub-routers can cut off one format.
+		stem, found := cutFormat(reading.path)
+		for cuts := 0; found && cuts <= t.depth; cuts++ {
 			match(stem)
+			stem, found = cutFormat(stem)
 		}
 	}
 }

@@ -47,7 +47,7 @@ func verdict(table *route.Table, r *http.Request) string {
 func TestPaths(t *testing.T) {
 	for _, tt := range []struct{ pattern, every, some, none string }{
 		{"/login", "/login /login?a=/b", "/login/ //login /%6cogin /a/../login /./login /login// /%2Flogin /a/%2e%2e/login", "/ /Login /logins /login/a /a/login *"},
-		{"/login", "", "/login.json /login.json/ /login/.json /login%2Ejson /login. /a/../login.xml", "/login.json/a /logins.json"},
+		{"/login", "", "/login.json /login.a.b /login.json/ /login/.json /login%2Ejson /login. /a/../login.xml", "/login.json/a /logins.json"},
 		{"/robots.txt", "/robots.txt", "/robots.txt.json", "/robots"},
 		{"/health", "/health", "/api/../health /health/. /health/../health", "/health%20"},
 		{"/api/login", "/api/login", "/api%2Flogin /api//login /api/../login /api/a/../../../login", "/login /api"},
@@ -110,12 +110,12 @@ func TestMethodOverrides(t *testing.T) {
 		r.Header.Set(tt.header, tt.value)
 		for methods, want := range map[string]string{"POST": tt.post, "DELETE": tt.del, "POST DELETE": tt.both} {
 			var table route.Table
-			list := route.Methods(strings.Fields(methods))
+			list, readings := strings.Fields(methods), route.MethodOf(r)
 			for _, method := range list {
 				require.NoError(t, table.Add(method+" /a", 0))
 			}
 			assert.Equal(t, want, verdict(&table, r), "%s: %+v", methods, tt)
-			assert.Equal(t, [2]bool{want != "none", want == "every"}, [2]bool{list.MatchAny(r), list.MatchEvery(r)}, "%s: %+v", methods, tt)
+			assert.Equal(t, [2]bool{want != "none", want == "every"}, [2]bool{readings.AnyIn(list), readings.EveryIn(list)}, "%s: %+v", methods, tt)
 		}
 		assert.Equal(t, "every", verdict(tableOf(t, "/a"), r))
 	}
