@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ratelayer/ratelayer/headers"
-	"github.com/ratelayer/ratelayer/internal/bulktest"
+	"github.com/ratelayer/ratelayer/internal/testkit/bulktest"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware"
 )

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ratelayer/ratelayer/internal/race"
+	"github.com/ratelayer/ratelayer/internal/testkit/race"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/store/memstore"
 )

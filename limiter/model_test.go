@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/time/rate"
 
-	"github.com/ratelayer/ratelayer/internal/timeline"
+	"github.com/ratelayer/ratelayer/internal/testkit/timeline"
 	"github.com/ratelayer/ratelayer/limiter"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/ratelayer/ratelayer/headers"
-	"github.com/ratelayer/ratelayer/internal/race"
+	"github.com/ratelayer/ratelayer/internal/testkit/race"
 	"github.com/ratelayer/ratelayer/middleware"
 	"github.com/ratelayer/ratelayer/middleware/clientip"
 )

@@ -11,11 +11,11 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ratelayer/ratelayer/internal/fault"
-	"github.com/ratelayer/ratelayer/internal/iprange"
 	"github.com/ratelayer/ratelayer/internal/layername"
 	"github.com/ratelayer/ratelayer/internal/lease"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware/clientip"
+	"github.com/ratelayer/ratelayer/middleware/internal/iprange"
 	"github.com/ratelayer/ratelayer/middleware/internal/route"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ratelayer/ratelayer/headers"
-	"github.com/ratelayer/ratelayer/internal/timeline"
+	"github.com/ratelayer/ratelayer/internal/testkit/timeline"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware"
 )

@@ -15,7 +15,7 @@ import (
 	"github.com/ulule/limiter/v3/drivers/middleware/stdlib"
 	"github.com/ulule/limiter/v3/drivers/store/memory"
 
-	"github.com/ratelayer/ratelayer/internal/bulktest"
+	"github.com/ratelayer/ratelayer/internal/testkit/bulktest"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware"
 )

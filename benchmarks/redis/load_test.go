@@ -11,7 +11,7 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ratelayer/ratelayer/internal/redistest"
+	"github.com/ratelayer/ratelayer/internal/testkit/redistest"
 )
 
 const keyCount = 10_000

@@ -20,7 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ratelayer/ratelayer/benchmarks/internal/drive"
-	"github.com/ratelayer/ratelayer/internal/redistest"
+	"github.com/ratelayer/ratelayer/internal/testkit/redistest"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware"
 	"github.com/ratelayer/ratelayer/store/failover"

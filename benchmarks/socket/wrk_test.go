@@ -14,7 +14,7 @@ import (
 
 	"github.com/ratelayer/ratelayer/benchmarks/internal/libraries"
 	"github.com/ratelayer/ratelayer/headers"
-	"github.com/ratelayer/ratelayer/internal/redistest"
+	"github.com/ratelayer/ratelayer/internal/testkit/redistest"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware"
 	"github.com/ratelayer/ratelayer/store/redisstore"

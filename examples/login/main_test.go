@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/ratelayer/ratelayer/examples/internal/demotest"
+	"github.com/ratelayer/ratelayer/internal/testkit/demotest"
 )
 
 const (

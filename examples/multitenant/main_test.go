@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ratelayer/ratelayer/examples/internal/demotest"
+	"github.com/ratelayer/ratelayer/internal/testkit/demotest"
 )
 
 func TestScenario(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ratelayer/ratelayer/examples/internal/demo"
-	"github.com/ratelayer/ratelayer/examples/internal/demotest"
+	"github.com/ratelayer/ratelayer/internal/testkit/demotest"
 	"github.com/ratelayer/ratelayer/middleware/policy"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ratelayer/ratelayer/examples/internal/demotest"
+	"github.com/ratelayer/ratelayer/internal/testkit/demotest"
 )
 
 const items = "GET /items"

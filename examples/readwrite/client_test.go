@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ratelayer/ratelayer/client"
-	"github.com/ratelayer/ratelayer/internal/bulktest"
+	"github.com/ratelayer/ratelayer/internal/testkit/bulktest"
 )
 
 func TestBulkJob(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/ratelayer/ratelayer/examples/internal/demotest"
+	"github.com/ratelayer/ratelayer/internal/testkit/demotest"
 )
 
 func TestScenario(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ratelayer/ratelayer/internal/iprange"
+	"github.com/ratelayer/ratelayer/middleware/internal/iprange"
 )
 
 // maxEntry is the most bytes in one entry of a chain. A longer one is junk,

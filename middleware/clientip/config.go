@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/ratelayer/ratelayer/internal/fault"
-	"github.com/ratelayer/ratelayer/internal/iprange"
+	"github.com/ratelayer/ratelayer/middleware/internal/iprange"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ratelayer/ratelayer/internal/timeline"
+	"github.com/ratelayer/ratelayer/internal/testkit/timeline"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/store/memstore"
 	"github.com/ratelayer/ratelayer/store/storetest"

@@ -3,7 +3,7 @@ package redisstore
 import (
 	"time"
 
-	"github.com/ratelayer/ratelayer/internal/timeline"
+	"github.com/ratelayer/ratelayer/internal/testkit/timeline"
 	"github.com/ratelayer/ratelayer/limiter"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ratelayer/ratelayer/internal/redistest"
+	"github.com/ratelayer/ratelayer/internal/testkit/redistest"
 	"github.com/ratelayer/ratelayer/limiter"
 )
 

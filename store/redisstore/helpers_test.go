@@ -14,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ratelayer/ratelayer/internal/redistest"
+	"github.com/ratelayer/ratelayer/internal/testkit/redistest"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/store/failover"
 	"github.com/ratelayer/ratelayer/store/redisstore"

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ratelayer/ratelayer/internal/redistest"
-	"github.com/ratelayer/ratelayer/internal/timeline"
+	"github.com/ratelayer/ratelayer/internal/testkit/redistest"
+	"github.com/ratelayer/ratelayer/internal/testkit/timeline"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/store/redisstore"
 )

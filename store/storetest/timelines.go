@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ratelayer/ratelayer/internal/timeline"
+	"github.com/ratelayer/ratelayer/internal/testkit/timeline"
 )
 
 func timelineRules() []rule {

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ratelayer/ratelayer/internal/race"
+	"github.com/ratelayer/ratelayer/internal/testkit/race"
 	"github.com/ratelayer/ratelayer/middleware/internal/bodyfield"
 )
 

@@ -1,4 +1,4 @@
-module github.com/ratelayer/ratelayer/internal/doctest
+module github.com/ratelayer/ratelayer/internal/testkit/doctest
 
 go 1.26.0
 
@@ -69,4 +69,4 @@ require (
 	google.golang.org/protobuf v1.36.12 // indirect
 )
 
-replace github.com/ratelayer/ratelayer => ../..
+replace github.com/ratelayer/ratelayer => ../../..

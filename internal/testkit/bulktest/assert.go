@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ratelayer/ratelayer/internal/race"
+	"github.com/ratelayer/ratelayer/internal/testkit/race"
 )
 
 const seeds = 3

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ratelayer/ratelayer/internal/iprange"
+	"github.com/ratelayer/ratelayer/middleware/internal/iprange"
 )
 
 func TestContains(t *testing.T) {

@@ -29,10 +29,10 @@ const given = `ctx context.Context, w http.ResponseWriter, r *http.Request, rout
 var goBlock = regexp.MustCompile("(?ms)^ *```go\\b[^\\n]*\\n(.*?)^ *```")
 
 func pages(t *testing.T) map[string]string {
-	paths, err := filepath.Glob("../../docs/*.md")
+	paths, err := filepath.Glob("../../../docs/*.md")
 	require.NoError(t, err)
 	texts := map[string]string{}
-	for _, path := range append(paths, "../../README.md", "../../CHANGELOG.md") {
+	for _, path := range append(paths, "../../../README.md", "../../../CHANGELOG.md") {
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
 		texts[path] = string(text)
