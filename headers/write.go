@@ -9,14 +9,25 @@ import (
 	"github.com/ratelayer/ratelayer/limiter"
 )
 
-// Write describes a decision in h, and returns its verdict. A refusal also gets
+// A Summary is what [Config.Write] has said about a decision.
+type Summary struct {
+	// Refused reports that the request does not pass.
+	Refused bool
+	// Tightest is the index of the check that the fields describe, or -1.
+	Tightest int
+	// RetryAfter is the wait, also for any limiter further out.
+	RetryAfter time.Duration
+}
+
+// Write describes a decision in h, by its tightest check. A refusal also gets
 // Cache-Control: no-store, so that no cache gives it to another caller.
 //
 // If h describes a quota already, as it does behind another middleware, only
 // one of the two is kept: a refusal's, or else the one that lets fewer requests
 // pass. A refusal's wait then covers the other quota too.
-func (c Config) Write(h http.Header, checks []limiter.Check, results []limiter.Result) Verdict {
-	v := Judge(checks, results)
+func (c Config) Write(h http.Header, checks []limiter.Check, results []limiter.Result) Summary {
+	verdict := limiter.Judge(checks, results)
+	v := Summary{Refused: !verdict.Allowed, Tightest: verdict.Tightest, RetryAfter: verdict.RetryAfter}
 	if v.Tightest < 0 || c.Dialect == None && !v.Refused {
 		return v
 	}
@@ -85,10 +96,10 @@ func appendPolicies(text []byte, checks []limiter.Check, results []limiter.Resul
 	separator := ""
 	for i := range checks {
 		c := &checks[i]
-		if hasQuota(c, &results[i]) || c.Refuses(&results[i]) {
+		if c.HasQuota(&results[i]) || c.Refuses(&results[i]) {
 			text = appendName(append(text, separator...), c.Layer)
 			text = appendWindow(appendParameter(text, ";q=", int64(c.Limit.Count())), &c.Limit)
-			if c.Limit.Algorithm() == limiter.AlgorithmInFlight {
+			if c.Limit.HasSlots() {
 				text = append(text, `;qu="concurrent-requests"`...)
 			}
 			separator = ", "
@@ -104,7 +115,7 @@ func appendName(text []byte, name string) []byte {
 
 // hasWindow reports whether the limit has a period that whole seconds can give.
 func hasWindow(l *limiter.Limit) bool {
-	return l.Algorithm() != limiter.AlgorithmInFlight && l.Period()%time.Second == 0
+	return !l.HasSlots() && l.Period()%time.Second == 0
 }
 
 func appendWindow(text []byte, l *limiter.Limit) []byte {

@@ -51,15 +51,15 @@ func later(a, b moment) moment {
 }
 
 // fullAt allows for a slack that was saved under a greater count.
-func (c *Counter) fullAt(l *Limit) moment {
+func (c *counter) fullAt(l *Limit) moment {
 	return moment{c.Expires, min(int64(c.Used), l.count-1)}
 }
 
-func (c *Counter) setFullAt(m moment) {
+func (c *counter) setFullAt(m moment) {
 	c.Expires, c.Used = m.ceil, uint32(m.slack)
 }
 
-func (c *Counter) bucketRoom(l *Limit, now int64) int64 {
+func (c *counter) bucketRoom(l *Limit, now int64) int64 {
 	if l.count == 0 {
 		return 0
 	}
@@ -71,11 +71,11 @@ func (c *Counter) bucketRoom(l *Limit, now int64) int64 {
 	return l.capacity() - missing
 }
 
-func (c *Counter) bucketRoomAt(l *Limit, cost int64) int64 {
+func (c *counter) bucketRoomAt(l *Limit, cost int64) int64 {
 	return c.fullAt(l).minus(l, l.capacity()-cost).ceil
 }
 
-func (c *Counter) bucketAdd(l *Limit, now, units int64) {
+func (c *counter) bucketAdd(l *Limit, now, units int64) {
 	if l.count == 0 {
 		return
 	}
@@ -87,7 +87,7 @@ func (c *Counter) bucketAdd(l *Limit, now, units int64) {
 	c.setFullAt(earlier(c.fullAt(l).plus(l, units), moment{ceil: now + maxDebt}))
 }
 
-func (c *Counter) bucketAddRefused(l *Limit, now, cost int64) {
+func (c *counter) bucketAddRefused(l *Limit, now, cost int64) {
 	latest := moment{ceil: now + l.period}.plus(l, l.capacity()-cost)
 	if c.fullAt(l).before(latest) {
 		c.add(l, now, cost)
@@ -98,7 +98,7 @@ func (c *Counter) bucketAddRefused(l *Limit, now, cost int64) {
 // bucketRefund gives back only what has not refilled yet. Charges refill in
 // order, so this one is done at the receipt's Expires, brought forward by what
 // has been refunded since; but never sooner than it takes on its own.
-func (c *Counter) bucketRefund(l *Limit, now int64, receipt *Receipt, units int64) {
+func (c *counter) bucketRefund(l *Limit, now int64, receipt *Receipt, units int64) {
 	if l.count == 0 {
 		return
 	}

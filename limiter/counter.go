@@ -6,17 +6,17 @@ import "math"
 // so a counter that got there stays spent whatever is refunded.
 const maxUsed = math.MaxInt32
 
-// A Counter is the state of one algorithm. The zero value has nothing used.
-type Counter struct {
+// A counter is the state of one algorithm. The zero value has nothing used.
+type counter struct {
 	// Expires is when the counter is as good as new, in Unix microseconds.
 	Expires int64
 	// Used and Aux are the algorithm's own; a store only keeps them.
 	Used, Aux uint32
 	// Log is empty, except for a sliding log or an in-flight limit.
-	Log []Entry
+	Log []entry
 }
 
-func (c *Counter) expire(now int64) {
+func (c *counter) expire(now int64) {
 	if c.Expires <= now {
 		c.clear()
 	} else if len(c.Log) > 0 {
@@ -24,87 +24,99 @@ func (c *Counter) expire(now int64) {
 	}
 }
 
-func (c *Counter) clear() {
+func (c *counter) clear() {
 	c.Expires, c.Used, c.Aux, c.Log = 0, 0, 0, c.Log[:0]
 }
 
 // room returns the units that fit now, below 0 if the counter is overdrawn.
 // Like the methods that follow, it needs expire to have run for now.
-func (c *Counter) room(l *Limit, now int64) int64 {
-	switch {
-	case c.Expires == 0:
+func (c *counter) room(l *Limit, now int64) int64 {
+	if c.Expires == 0 {
 		return l.capacity()
-	case l.algorithm == AlgorithmSlidingWindow:
+	}
+	switch l.family() {
+	case windowFamily, logFamily:
+		return l.count - int64(c.Used)
+	case slidingFamily:
 		return c.slidingRoom(l, now)
-	case l.algorithm == AlgorithmTokenBucket:
+	case bucketFamily:
 		return c.bucketRoom(l, now)
 	}
-	return l.count - int64(c.Used)
+	panic(noArithmetic(l.algorithm))
 }
 
 // roomAt returns when there will be room for a cost that does not fit now, but
 // does fit the limit.
-func (c *Counter) roomAt(l *Limit, now, cost int64) int64 {
-	switch l.algorithm {
-	case AlgorithmSlidingWindow:
+func (c *counter) roomAt(l *Limit, now, cost int64) int64 {
+	switch l.family() {
+	case slidingFamily:
 		return c.slidingRoomAt(l, now, cost)
-	case AlgorithmTokenBucket:
+	case bucketFamily:
 		return c.bucketRoomAt(l, cost)
-	case AlgorithmSlidingLog, AlgorithmInFlight:
+	case logFamily:
 		return c.logRoomAt(l, cost)
+	case windowFamily:
+		return c.Expires
 	}
-	return c.Expires
+	panic(noArithmetic(l.algorithm))
 }
 
 // add charges units, whether or not they fit.
-func (c *Counter) add(l *Limit, now, units int64) {
+func (c *counter) add(l *Limit, now, units int64) {
 	if units == 0 {
 		return
 	}
-	switch l.algorithm {
-	case AlgorithmSlidingWindow:
+	switch l.family() {
+	case slidingFamily:
 		c.slidingAdd(l, now, units)
-	case AlgorithmTokenBucket:
+	case bucketFamily:
 		c.bucketAdd(l, now, units)
-	case AlgorithmSlidingLog, AlgorithmInFlight:
+	case logFamily:
 		c.logAdd(now+l.period, units)
-	default:
+	case windowFamily:
 		c.windowAdd(l, now, units)
+	default:
+		panic(noArithmetic(l.algorithm))
 	}
 }
 
 // addRefused charges a refused request, but only so far that the same request
 // passes one period from now. That keeps "wait a minute" true for a caller who
 // has been hammering.
-func (c *Counter) addRefused(l *Limit, now, cost int64) {
-	switch l.algorithm {
-	case AlgorithmSlidingWindow:
+func (c *counter) addRefused(l *Limit, now, cost int64) {
+	switch l.family() {
+	case slidingFamily:
 		c.add(l, now, min(cost, c.slidingHeadroom(l, now, cost)))
-	case AlgorithmTokenBucket:
+	case bucketFamily:
 		c.bucketAddRefused(l, now, cost)
-	case AlgorithmSlidingLog:
+	case logFamily:
+		if !l.HasSlots() { // a refused request is not in flight
+			c.add(l, now, cost)
+			c.logTrim(l)
+		}
+	case windowFamily:
 		c.add(l, now, cost)
-		c.logTrim(l)
-	case AlgorithmInFlight: // a refused request is not in flight
 	default:
-		c.add(l, now, cost)
+		panic(noArithmetic(l.algorithm))
 	}
 }
 
 // refund gives back units of the receipt's charge, as far as they still count.
-func (c *Counter) refund(l *Limit, now int64, receipt *Receipt, units int64) {
+func (c *counter) refund(l *Limit, now int64, receipt *Receipt, units int64) {
 	if units == 0 || c.Expires == 0 {
 		return
 	}
-	switch l.algorithm {
-	case AlgorithmSlidingWindow:
+	switch l.family() {
+	case slidingFamily:
 		c.slidingRefund(l, receipt, units)
-	case AlgorithmTokenBucket:
+	case bucketFamily:
 		c.bucketRefund(l, now, receipt, units)
-	case AlgorithmSlidingLog, AlgorithmInFlight:
+	case logFamily:
 		c.logRemove(receipt.Expires, units)
-	default:
+	case windowFamily:
 		c.windowRefund(receipt, units)
+	default:
+		panic(noArithmetic(l.algorithm))
 	}
 	c.expire(now)
 }
@@ -114,8 +126,4 @@ func (l *Limit) capacity() int64 {
 		return l.burst
 	}
 	return l.count
-}
-
-func (l *Limit) keepsLog() bool {
-	return l.algorithm == AlgorithmSlidingLog || l.algorithm == AlgorithmInFlight
 }

@@ -11,34 +11,6 @@ const (
 	defaultLease = 30 * time.Second
 )
 
-// An Algorithm is a way of counting. Stores persist these values, so they never change.
-type Algorithm uint8
-
-// The algorithms, each named after the function that makes its limits.
-const (
-	AlgorithmFixedWindow Algorithm = iota + 1
-	AlgorithmAnchoredWindow
-	AlgorithmSlidingWindow
-	AlgorithmTokenBucket
-	AlgorithmSlidingLog
-	AlgorithmInFlight
-	AlgorithmDaily
-	AlgorithmMonthly
-	AlgorithmUnlimited
-)
-
-// String returns the algorithm's name in words, such as "token bucket".
-func (a Algorithm) String() string {
-	names := [...]string{
-		"no algorithm", "fixed window", "anchored window", "sliding window", "token bucket",
-		"sliding log", "in flight", "daily", "monthly", "unlimited",
-	}
-	if int(a) >= len(names) {
-		return fmt.Sprintf("Algorithm(%d)", a)
-	}
-	return names[a]
-}
-
 // A Limit says how many units may pass in what time. It is a small, comparable
 // value. The zero Limit is invalid; a count of 0 is valid and lets nothing pass.
 type Limit struct {

@@ -70,7 +70,7 @@ func TestUnlimited(t *testing.T) {
 	require.NoError(t, reserve(t, l, 1).Release(t.Context()))
 }
 
-// failingStore embeds a store that offers the shortcut of limiter.Binder.
+// failingStore embeds a store that offers a shortcut for Allow.
 type failingStore struct{ *memstore.Store }
 
 func (failingStore) Decide(_ context.Context, checks []limiter.Check, results []limiter.Result) error {

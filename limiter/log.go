@@ -8,32 +8,32 @@ import (
 // In a log, Used is the sum of the entries and Expires is the last one's. An
 // in-flight limit is a log whose entries are refunded when their work ends.
 
-// An Entry is the units of a log that stop counting at one moment. A log is
+// An entry is the units of a log that stop counting at one moment. A log is
 // sorted by that moment, and has one entry for each.
-type Entry struct {
+type entry struct {
 	Expires int64
 	Units   uint32
 }
 
-func (c *Counter) logExpire(now int64) {
+func (c *counter) logExpire(now int64) {
 	for len(c.Log) > 0 && c.Log[0].Expires <= now {
 		c.logDropOldest()
 	}
 }
 
-func (c *Counter) logDropOldest() {
+func (c *counter) logDropOldest() {
 	c.Used -= c.Log[0].Units
 	c.Log = c.Log[1:]
 }
 
-func (c *Counter) logFind(expires int64) (i int, found bool) {
+func (c *counter) logFind(expires int64) (i int, found bool) {
 	if expires > c.Expires {
 		return len(c.Log), false
 	}
-	return slices.BinarySearchFunc(c.Log, expires, func(e Entry, t int64) int { return cmp.Compare(e.Expires, t) })
+	return slices.BinarySearchFunc(c.Log, expires, func(e entry, t int64) int { return cmp.Compare(e.Expires, t) })
 }
 
-func (c *Counter) logAdd(expires, units int64) {
+func (c *counter) logAdd(expires, units int64) {
 	added := plus(c.Used, units) - c.Used
 	if added == 0 {
 		return
@@ -41,13 +41,13 @@ func (c *Counter) logAdd(expires, units int64) {
 	if i, found := c.logFind(expires); found {
 		c.Log[i].Units += added
 	} else {
-		c.Log = slices.Insert(c.Log, i, Entry{expires, added})
+		c.Log = slices.Insert(c.Log, i, entry{expires, added})
 	}
 	c.Used += added
 	c.Expires = max(c.Expires, expires)
 }
 
-func (c *Counter) logRemove(expires, units int64) {
+func (c *counter) logRemove(expires, units int64) {
 	i, found := c.logFind(expires)
 	if !found {
 		return
@@ -66,13 +66,13 @@ func (c *Counter) logRemove(expires, units int64) {
 
 // logTrim keeps charged refusals from growing the log: entries behind a full
 // count of newer ones can no longer decide anything.
-func (c *Counter) logTrim(l *Limit) {
+func (c *counter) logTrim(l *Limit) {
 	for len(c.Log) > 0 && int64(c.Used-c.Log[0].Units) >= l.count {
 		c.logDropOldest()
 	}
 }
 
-func (c *Counter) logRoomAt(l *Limit, cost int64) int64 {
+func (c *counter) logRoomAt(l *Limit, cost int64) int64 {
 	excess := int64(c.Used) + cost - l.count
 	for _, e := range c.Log {
 		if excess -= int64(e.Units); excess <= 0 {

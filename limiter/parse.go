@@ -161,10 +161,6 @@ func parseRate(text string, o *limitOptions, base Limit) (Limit, error) {
 	return newLimit(algorithm, count, period), err
 }
 
-func (a Algorithm) takesAnyPeriod() bool {
-	return a >= AlgorithmFixedWindow && a <= AlgorithmSlidingLog
-}
-
 // limitOptions are what stands in parentheses. A zero field was not given.
 type limitOptions struct {
 	algorithm      Algorithm

@@ -6,7 +6,7 @@ package limiter
 
 // slidingWindows returns the units of the window before now's and of now's,
 // and the end of now's.
-func (c *Counter) slidingWindows(l *Limit, now int64) (previous, current, end int64) {
+func (c *counter) slidingWindows(l *Limit, now int64) (previous, current, end int64) {
 	switch {
 	case c.Expires == 0:
 		return 0, 0, l.alignedEnd(now)
@@ -16,7 +16,7 @@ func (c *Counter) slidingWindows(l *Limit, now int64) (previous, current, end in
 	return int64(c.Used), 0, c.Expires
 }
 
-func (c *Counter) slidingRoom(l *Limit, now int64) int64 {
+func (c *counter) slidingRoom(l *Limit, now int64) int64 {
 	previous, current, end := c.slidingWindows(l, now)
 	if previous == 0 {
 		return l.count - current
@@ -24,7 +24,7 @@ func (c *Counter) slidingRoom(l *Limit, now int64) int64 {
 	return l.count - current - mulDivUp(previous, end-now, l.period)
 }
 
-func (c *Counter) slidingRoomAt(l *Limit, now, cost int64) int64 {
+func (c *counter) slidingRoomAt(l *Limit, now, cost int64) int64 {
 	previous, current, end := c.slidingWindows(l, now)
 	if current+cost > l.count { // not before this window has become the previous one
 		previous, current, end = current, 0, end+l.period
@@ -33,20 +33,20 @@ func (c *Counter) slidingRoomAt(l *Limit, now, cost int64) int64 {
 	return end - overlap
 }
 
-func (c *Counter) slidingAdd(l *Limit, now, units int64) {
+func (c *counter) slidingAdd(l *Limit, now, units int64) {
 	previous, current, end := c.slidingWindows(l, now)
 	c.Expires, c.Used, c.Aux = end+l.period, plus(uint32(current), units), uint32(previous)
 }
 
 // slidingHeadroom returns how many more units leave room for cost one period
 // from now.
-func (c *Counter) slidingHeadroom(l *Limit, now, cost int64) int64 {
+func (c *counter) slidingHeadroom(l *Limit, now, cost int64) int64 {
 	_, current, end := c.slidingWindows(l, now)
 	most, _ := mulDiv(l.count-cost, l.period, end-now)
 	return max(most-current, 0)
 }
 
-func (c *Counter) slidingRefund(l *Limit, receipt *Receipt, units int64) {
+func (c *counter) slidingRefund(l *Limit, receipt *Receipt, units int64) {
 	switch receipt.Expires {
 	case c.Expires:
 		c.Used = minus(c.Used, units)

@@ -13,10 +13,12 @@ const inFlightHint = time.Second
 // each whether it [State.Blocks], passes the answer to every [State.Decide],
 // and saves the states until they expire.
 type State struct {
-	Counter Counter
+	// Counter is what the algorithm has counted. A store only keeps its fields:
+	// Expires, Used, Aux and Log, whose entries have Expires and Units.
+	Counter counter
 	// Pending is a log of the provisional charges that are not yet settled. It
 	// is kept only under a limit with a lockout.
-	Pending Counter
+	Pending counter
 	// LockedUntil is when the lockout ends.
 	LockedUntil int64
 	// Updated is when the state last changed. Time stands still for the state
@@ -31,9 +33,8 @@ func (s *State) Expires() int64 {
 	return max(s.Counter.Expires, s.LockedUntil)
 }
 
-// Plain reports whether the state is only Counter's Expires, Used and Aux, as
-// it is without a log or a lockout.
-func (s *State) Plain() bool {
+// plain reports whether the state has neither a log nor a lockout.
+func (s *State) plain() bool {
 	return int64(len(s.Counter.Log)|len(s.Pending.Log))|s.LockedUntil == 0
 }
 
@@ -106,7 +107,7 @@ func (s *State) Settle(c *Check, now int64, r *Result) {
 // expire drops what no longer counts. Mostly there is nothing, and this much
 // is inlined.
 func (s *State) expire(now int64) {
-	if s.Counter.Expires <= now || !s.Plain() {
+	if s.Counter.Expires <= now || !s.plain() {
 		s.expireParts(now)
 	}
 }
@@ -124,7 +125,7 @@ func (s *State) expireParts(now int64) {
 }
 
 // open makes the receipt for units that have just been added.
-func (r *Receipt) open(c *Counter, units int64) {
+func (r *Receipt) open(c *counter, units int64) {
 	r.Expires, r.Aux, r.Units, r.Open = c.Expires, c.Aux, uint32(units), true
 }
 
@@ -138,7 +139,7 @@ func (s *State) refuse(c *Check, now, room int64) int64 {
 		s.Updated = now
 		room = s.Counter.room(l, now)
 	}
-	if exceeded && l.lockout != 0 {
+	if exceeded && c.startsLockouts() {
 		// Were it to end before there is room, the next request would start another.
 		s.LockedUntil = max(now+l.lockout, s.Counter.roomAt(l, now, cost))
 		s.Updated = now
@@ -162,7 +163,7 @@ func (s *State) report(l *Limit, cost, now, room int64, r *Result) {
 	case r.Never || l.count == 0:
 		passesAt = at
 	case room >= cost:
-	case l.algorithm == AlgorithmInFlight:
+	case l.HasSlots():
 		passesAt += inFlightHint.Microseconds()
 	default:
 		passesAt = max(passesAt, s.Counter.roomAt(l, now, cost))
@@ -172,6 +173,10 @@ func (s *State) report(l *Limit, cost, now, room int64, r *Result) {
 
 func (c *Check) never() bool {
 	return c.Limit.count == 0 || c.Cost < 0 || int64(c.Cost) > c.Limit.capacity()
+}
+
+func (c *Check) startsLockouts() bool {
+	return c.Limit.lockout != 0 && c.Mode&NoLockout == 0
 }
 
 // pends reports whether the check's charge goes into the pending log.

@@ -43,10 +43,17 @@ func TestCalendarWindowEnds(t *testing.T) {
 			now, err := time.Parse(time.RFC3339, tc.now)
 			require.NoError(t, err)
 			end := func(l limiter.Limit) string {
-				return time.UnixMicro(l.WindowEnd(now.UnixMicro())).In(zone).Format(time.RFC3339)
+				return time.UnixMicro(windowEnd(l, now.UnixMicro())).In(zone).Format(time.RFC3339)
 			}
 			assert.Equal(t, tc.day, end(limiter.Daily(1, zone)))
 			assert.Equal(t, tc.month, end(limiter.Monthly(1, zone)))
 		})
 	}
+}
+
+// windowEnd returns the end of the window that a charge at now opens.
+func windowEnd(l limiter.Limit, now int64) int64 {
+	var s limiter.State
+	s.Decide(&limiter.Check{Limit: l, Cost: 1}, now, false, new(limiter.Result))
+	return s.Expires()
 }

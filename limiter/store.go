@@ -36,15 +36,6 @@ type Store interface {
 	Reset(ctx context.Context, check Check) error
 }
 
-// A Binder is a [Store] that cannot fail, and can prepare a check for a
-// [Limiter] to use many times. It is optional, and only saves time.
-type Binder interface {
-	// Bind returns a function that decides check, with the key it is given. It
-	// returns nil unless via is the Binder itself, so that a store which embeds
-	// one is not bypassed.
-	Bind(via Store, check Check) func(key string) Result
-}
-
 // A Check is one limit that a request must pass.
 //
 // Layer, Scope, Key, IP and the limit's algorithm and period identify the
@@ -64,6 +55,9 @@ type Check struct {
 	Cost      int
 	Mode      Mode
 	OnFailure FailurePolicy
+	// MaxDelay is how long the request may wait for room in this limit before it
+	// is refused. A store ignores it.
+	MaxDelay time.Duration
 }
 
 // Refuses reports whether r, the result of this check, refuses the request.
@@ -91,13 +85,17 @@ const (
 	Provisional
 	// Renew makes [Store.Settle] extend the lease of an in-flight slot.
 	Renew
+	// NoLockout keeps a refusal from starting a lockout. It marks a request that
+	// will wait and try again.
+	NoLockout
 )
 
-// A FailurePolicy says what becomes of a check while a remote store is down.
+// A FailurePolicy says what becomes of a check while its store is down.
 type FailurePolicy uint8
 
 const (
-	// CountLocally applies the limit within this process. It is the default.
+	// CountLocally applies the limit within this process. It is the default. Only
+	// a store that package failover guards can do that; another returns its error.
 	CountLocally FailurePolicy = iota
 	// FailOpen lets the request pass uncounted.
 	FailOpen
@@ -148,8 +146,4 @@ type Receipt struct {
 	Units uint32
 	// Open reports that the request was admitted and is not yet settled.
 	Open bool
-
-	// This rounds a Result up to whole 16-byte moves. Overlapping ones stall the
-	// processor on each copy, which was a fifth of the cost of Allow.
-	_ int64
 }

@@ -38,7 +38,7 @@ func (l Limit) Validate() error {
 }
 
 func (l *Limit) validateCount() error {
-	if l.keepsLog() && l.count > MaxLogCount {
+	if l.KeepsLog() && l.count > MaxLogCount {
 		return fmt.Errorf("count %d is above %d, the most for a limit that remembers each request", l.count, MaxLogCount)
 	}
 	if l.count < 0 || l.count > MaxCount {
@@ -51,12 +51,10 @@ func (l *Limit) validatePeriod() error {
 	if l.misleased {
 		return fmt.Errorf("only an in-flight limit has a lease, and this limit is %q", l.algorithm)
 	}
-	switch l.algorithm {
-	case AlgorithmDaily, AlgorithmMonthly:
-		if l.zone == nil {
-			return errors.New("the time zone is nil: use time.UTC or time.LoadLocation")
-		}
-	case AlgorithmInFlight:
+	switch {
+	case traitsOf[l.algorithm].calendar && l.zone == nil:
+		return errors.New("the time zone is nil: use time.UTC or time.LoadLocation")
+	case l.HasSlots():
 		return validateSpan("lease", l.period, minLease)
 	}
 	return validateSpan("period", l.period, MinPeriod)
@@ -80,7 +78,7 @@ func (l *Limit) validateLockout() error {
 	switch {
 	case l.lockout == 0:
 		return nil
-	case l.algorithm == AlgorithmInFlight:
+	case l.HasSlots():
 		return errors.New("an in-flight limit cannot have a lockout")
 	}
 	return validateSpan("lockout", l.lockout, MinPeriod)

@@ -5,14 +5,14 @@ import "time"
 // In a fixed window, aligned, anchored or of the calendar, Used is the units
 // charged and Expires is the window's end.
 
-func (c *Counter) windowAdd(l *Limit, now, units int64) {
+func (c *counter) windowAdd(l *Limit, now, units int64) {
 	if c.Expires == 0 {
-		c.Expires = l.WindowEnd(now)
+		c.Expires = l.windowEnd(now)
 	}
 	c.Used = plus(c.Used, units)
 }
 
-func (c *Counter) windowRefund(receipt *Receipt, units int64) {
+func (c *counter) windowRefund(receipt *Receipt, units int64) {
 	if c.Expires != receipt.Expires {
 		return
 	}
@@ -21,11 +21,11 @@ func (c *Counter) windowRefund(receipt *Receipt, units int64) {
 	}
 }
 
-// WindowEnd returns the end of the fixed or calendar window that a charge at
-// now would open. Both are Unix microseconds. A store that cannot run Go where
-// it decides uses it to send calendar boundaries along.
-func (l Limit) WindowEnd(now int64) int64 {
+// windowEnd returns the end of the window that a charge at now would open.
+func (l *Limit) windowEnd(now int64) int64 {
 	switch l.algorithm {
+	case AlgorithmFixedWindow:
+		return l.alignedEnd(now)
 	case AlgorithmAnchoredWindow:
 		return now + l.period
 	case AlgorithmDaily, AlgorithmMonthly:
@@ -35,8 +35,9 @@ func (l Limit) WindowEnd(now int64) int64 {
 			month, day = month+1, 0
 		}
 		return nextMidnight(t, time.Date(year, month, day+1, 0, 0, 0, 0, time.UTC)).UnixMicro()
+	default:
+		panic(noArithmetic(l.algorithm))
 	}
-	return l.alignedEnd(now)
 }
 
 func (k kind) alignedEnd(now int64) int64 {

@@ -27,7 +27,7 @@ func (l *Layer) bound(limit limiter.Limit) limiter.Limit {
 	if lockout == 0 {
 		lockout = l.Limit.Lockout()
 	}
-	if limit.Algorithm() == limiter.AlgorithmInFlight {
+	if limit.HasSlots() {
 		return limit
 	}
 	return limit.WithLockout(lockout)
@@ -36,10 +36,10 @@ func (l *Layer) bound(limit limiter.Limit) limiter.Limit {
 // boundCount makes the bounds hold in each of the layer's periods.
 func (l *Layer) boundCount(limit limiter.Limit) limiter.Limit {
 	own, theirs := l.Limit.Period(), limit.Period()
-	inFlight := limit.Algorithm() == limiter.AlgorithmInFlight
+	inFlight := limit.HasSlots()
 	switch {
 	case own == 0 || theirs <= 0: // the layer is unlimited, or the caller's limit is invalid
-	case inFlight != (l.Limit.Algorithm() == limiter.AlgorithmInFlight):
+	case inFlight != l.Limit.HasSlots():
 		limit = l.Limit.WithCount(limit.Count())
 	case !inFlight && theirs != own:
 		if least, most := l.boundsFor(limit); least <= most && most > 0 {

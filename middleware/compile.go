@@ -1,103 +1,40 @@
 package middleware
 
 import (
-	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
-	"sync"
-	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/ratelayer/ratelayer/internal/fault"
 	"github.com/ratelayer/ratelayer/internal/layername"
-	"github.com/ratelayer/ratelayer/internal/lease"
 	"github.com/ratelayer/ratelayer/limiter"
-	"github.com/ratelayer/ratelayer/middleware/clientip"
-	"github.com/ratelayer/ratelayer/middleware/internal/iprange"
 	"github.com/ratelayer/ratelayer/middleware/internal/route"
 )
 
-// A plan is a valid Config, made ready for requests. It is never changed, so a
-// request keeps the one that it started with.
-type plan struct {
-	Config
-	layers     []layer
-	layerNamed map[string]*layer
-	clientIP   *clientip.Resolver
-	exemptIPs  iprange.Set
-	// reachable reports that handlers get a way back to their exchange.
-	reachable bool
-
-	// In the sets and tables, an id is the index of a layer. The one after the
-	// last layer's stands for Exempt.Routes.
-	unrouted route.Set
-	routes   route.Table
-	except   route.Table
-
-	exchanges   sync.Pool
-	keeper      lease.Keeper
-	failureLogs rate.Sometimes
-}
-
-func compile(cfg Config) (*plan, error) {
-	p := &plan{
-		Config:      cfg,
-		layers:      make([]layer, len(cfg.Layers)),
-		layerNamed:  map[string]*layer{},
-		unrouted:    route.NewSet(len(cfg.Layers) + 1),
-		failureLogs: rate.Sometimes{Interval: time.Minute},
-	}
-	p.exchanges.New = func() any { return newExchange(p) }
-	if p.Refuse == nil {
-		p.Refuse = refuseJSON
-	}
-	if cfg.ClientIP.Logger == nil {
-		cfg.ClientIP.Logger = cfg.Logger
-	}
-
-	var faults fault.List
-	switch n := len(cfg.Layers); {
-	case n == 0:
+// compile makes a plan of layers, and enters their names in the setup.
+func (s *setup) compile(faults *fault.List, sh *shared, layers []Layer) *plan {
+	switch n := len(s.layerNamed) + len(layers); {
+	case len(layers) == 0:
 		faults.Addf("Layers", "there are none, so nothing would be limited")
 	case n > MaxLayers:
 		faults.Addf("Layers", "%d are more than the %d allowed", n, MaxLayers)
-		return nil, configError(faults)
+		return nil
 	}
-	for i := range cfg.Layers {
-		faults.Add(fault.Index("Layers", i), p.compileLayer(i))
+	p := &plan{shared: sh, layers: make([]layer, len(layers)), unrouted: route.NewSet(len(layers) + 1)}
+	p.exchanges.New = func() any { return newExchange(p) }
+	for i := range layers {
+		p.layers[i].Layer = layers[i]
+		faults.Add(fault.Index("Layers", i), p.compileLayer(i, s.layerNamed))
 	}
-	faults.Add("Exempt", addPatterns(&p.except, "Routes", cfg.Exempt.Routes, p.exemptID()))
-	var err error
-	p.exemptIPs, err = iprange.Parse("IPs", cfg.Exempt.IPs)
-	faults.Add("Exempt", err)
-	p.clientIP, err = clientip.New(cfg.ClientIP)
-	faults.Add("ClientIP", err)
-	faults.Add("Headers", cfg.Headers.Validate())
-	if len(faults) > 0 {
-		return nil, configError(faults)
-	}
-	return p, nil
+	faults.Add("Exempt", addPatterns(&p.except, "Routes", sh.Exempt.Routes, p.exemptID()))
+	return p
 }
 
-func configError(faults fault.List) error {
-	return fmt.Errorf("middleware: invalid config:\n%w", faults.Err())
-}
-
-func (p *plan) exemptID() int { return len(p.layers) }
-
-func (p *plan) logger() *slog.Logger {
-	if p.Logger != nil {
-		return p.Logger
-	}
-	return slog.Default()
-}
-
-func (p *plan) compileLayer(i int) error {
+func (p *plan) compileLayer(i int, layerNamed map[string]*layer) error {
 	l := &p.layers[i]
-	l.Layer = p.Layers[i]
 	l.check = limiter.Check{Layer: l.Name, Limit: l.Limit, Cost: 1, Mode: l.checkMode(), OnFailure: l.OnFailure}
+	if !l.Shadow {
+		l.check.MaxDelay = l.MaxDelay
+	}
 	p.reachable = p.reachable || l.Settles || p.ExposeDecision
 	if l.Refuse == nil {
 		l.Refuse = p.Refuse
@@ -108,10 +45,10 @@ func (p *plan) compileLayer(i int) error {
 
 	var faults fault.List
 	faults.Add("Name", layername.Validate(l.Name))
-	if p.layerNamed[l.Name] != nil && l.Name != "" {
+	if layerNamed[l.Name] != nil && l.Name != "" {
 		faults.Addf("Name", "an earlier layer has this name too")
 	}
-	p.layerNamed[l.Name] = l
+	layerNamed[l.Name] = l
 	faults.Add("Limit", l.Limit.Validate())
 	faults.Add("", addPatterns(&p.routes, "Routes", l.Routes, i))
 	faults.Add("", addPatterns(&p.except, "Except", l.Except, i))
@@ -144,7 +81,7 @@ func compileMethods(faults *fault.List, field string, methods []string) []string
 // validateOptions finds the settings that contradict each other or would do nothing.
 func (l *Layer) validateOptions(faults *fault.List) {
 	const inFlight = "an in-flight limit frees its slot whatever the outcome"
-	isInFlight := l.Limit.Algorithm() == limiter.AlgorithmInFlight
+	isInFlight := l.Limit.HasSlots()
 	for _, rule := range []struct {
 		broken       bool
 		field, cause string
@@ -161,6 +98,7 @@ func (l *Layer) validateOptions(faults *fault.List) {
 		{isInFlight && l.ChargeRefused, "ChargeRefused", "a refused request is not in flight"},
 		{isInFlight && l.CountIf != nil, "CountIf", inFlight},
 		{isInFlight && l.Settles, "Settles", inFlight},
+		{l.MaxDelay < 0 || l.MaxDelay > limiter.MaxPeriod, "MaxDelay", "it is not between 0 and 366 days"},
 		{l.OnFailure > limiter.FailClosed, "OnFailure", "it is not CountLocally, FailOpen or FailClosed"},
 	} {
 		if rule.broken {

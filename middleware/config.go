@@ -3,13 +3,14 @@ package middleware
 import (
 	"log/slog"
 	"net/http"
+	"time"
 
 	"github.com/ratelayer/ratelayer/headers"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware/clientip"
 )
 
-// MaxLayers is the most layers that one [Config] can have.
+// MaxLayers is the most layers that one [Middleware] can have.
 const MaxLayers = 1000
 
 // Config configures a [Middleware]. Only Layers is required. Its functions are
@@ -32,7 +33,8 @@ type Config struct {
 	// [ProblemDetails].
 	Refuse RefuseFunc
 	// Observe is called with each decision, before the request is answered. The
-	// decision is valid only during the call.
+	// decision is valid only during the call. Layers from [Middleware.With] make a
+	// decision of their own.
 	Observe func(*http.Request, *Decision)
 	// ExposeDecision lets handlers call [DecisionFrom], at the cost of a copy of
 	// the request.
@@ -109,6 +111,10 @@ type Layer struct {
 	// cannot outrun the limit. A request also counts if its handler panics before
 	// answering, or if its caller hangs up and the handler writes no status below 400.
 	CountIf func(status int) bool
+	// MaxDelay lets a request wait up to so long for room in this layer, instead
+	// of being refused. Waiting requests pass in order of arrival, and hold no
+	// charge. One that cannot pass in time is refused at once.
+	MaxDelay time.Duration
 	// ChargeRefused counts refused requests too, whichever layer refused them. It
 	// never raises the wait above one period. It suits keys that belong to one
 	// caller; on a shared key, one caller could starve the others.

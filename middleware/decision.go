@@ -28,7 +28,8 @@ type Decision struct {
 	// context's.
 	Err error
 
-	reason *reason // nil if the request passes
+	reason   *reason // nil if the request passes
+	tightest *layer
 }
 
 // A LayerResult is one layer's part in a [Decision].
@@ -45,34 +46,36 @@ type LayerResult struct {
 func (l *LayerResult) Refused() bool { return !l.Allowed && !l.Shadow }
 
 // record fills in the exchange's own Decision, which lives until its release.
-func (x *exchange) record(verdict headers.Verdict) *Decision {
-	d := &x.decision
-	*d = Decision{RetryAfter: verdict.RetryAfter, Layers: d.Layers, Err: x.err}
+func (x *exchange) record(summary headers.Summary) *Decision {
+	t, d := x.tab, &x.decision
+	*d = Decision{RetryAfter: summary.RetryAfter, Layers: d.Layers, Err: t.Failure}
 	d.Layers = slices.Grow(d.Layers[:0], len(x.layers))[:len(x.layers)]
 	for i, l := range x.layers {
 		part := &d.Layers[i]
-		part.Name, part.Shadow, part.NoKey = l.Name, l.Shadow, l.lacksKey(&x.checks[i])
-		part.Result = x.results[i]
+		part.Name, part.Shadow, part.NoKey = l.Name, l.Shadow, l.lacksKey(&t.Checks[i])
+		part.Result = t.Results[i]
 	}
-	if verdict.Tightest >= 0 {
-		d.Tightest = x.layers[verdict.Tightest].Name
+	switch i := summary.Tightest; {
+	case t.Failure != nil:
+		if summary.Refused || !t.Results[0].Degraded { // without Degraded, the caller has left
+			d.reason = unavailable
+		}
+	case i >= 0:
+		d.tightest, d.Tightest = x.layers[i].layer, x.layers[i].Name
+		if summary.Refused {
+			d.reason = x.reasonOf(i)
+		}
 	}
-	switch {
-	case verdict.Refused:
-		d.reason = x.reasonOf(verdict.Tightest)
-	case x.err != nil && !x.failedOpen:
-		d.reason = unavailable
-	default:
-		return d
+	if d.reason != nil {
+		d.Status = d.reason.status
 	}
-	d.Status = d.reason.status
 	return d
 }
 
 // reasonOf says why a layer refused the request.
 func (x *exchange) reasonOf(i int) *reason {
-	switch c := &x.checks[i]; {
-	case !x.results[i].Never:
+	switch c := &x.tab.Checks[i]; {
+	case !x.tab.Results[i].Never:
 		return overLimit
 	case x.layers[i].flaw != nil:
 		return x.layers[i].flaw

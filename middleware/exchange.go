@@ -1,17 +1,12 @@
 package middleware
 
 import (
-	"cmp"
-	"math/bits"
 	"net/http"
 	"net/netip"
 	"slices"
 
 	"github.com/ratelayer/ratelayer/headers"
-	"github.com/ratelayer/ratelayer/internal/lease"
 	"github.com/ratelayer/ratelayer/limiter"
-	"github.com/ratelayer/ratelayer/middleware/internal/bodyfield"
-	"github.com/ratelayer/ratelayer/middleware/internal/param"
 	"github.com/ratelayer/ratelayer/middleware/internal/route"
 )
 
@@ -19,24 +14,20 @@ import (
 // a request gets by without allocating.
 type exchange struct {
 	plan *plan
-	// layers, checks and results line up: one of each for every layer that applies.
-	layers  []applied
-	checks  []limiter.Check
-	results []limiter.Result
-	err     error
-	// failedOpen reports that the request passes in spite of err.
-	failedOpen bool
+	tab  *limiter.Tab
+	// layers line up with the tab's checks: there is one for each layer that applies.
+	layers []applied
 
 	addr netip.Addr // the client's, once something has needed it
-	// holds reports that a charge stays open while the handler runs, provisional
-	// that one depends on the handler, and unsure that the headers do too.
-	holds, provisional, unsure bool
-	hold                       *hold // nil unless the exchange outlasts the decision
+	// hasSlots reports that a check is under an in-flight limit.
+	hasSlots bool
+	// needsOutcome reports that a charge depends on what the handler does.
+	needsOutcome bool
+	// headersWait reports that the headers are written only when the handler answers.
+	headersWait bool
 
 	selected, spared route.Set
 	decision         Decision
-	settling         settling
-	lease            lease.Lease
 }
 
 // An applied is a layer that applies to the request.
@@ -47,168 +38,65 @@ type applied struct {
 }
 
 func newExchange(p *plan) *exchange {
-	return &exchange{plan: p, selected: slices.Clone(p.unrouted), spared: slices.Clone(p.unrouted)}
+	x := &exchange{plan: p, tab: p.group.NewTab(), selected: slices.Clone(p.unrouted), spared: slices.Clone(p.unrouted)}
+	x.tab.OnError = p.logFailure
+	return x
 }
 
 func (x *exchange) release() {
-	for i := range x.checks {
-		x.checks[i].Key, x.checks[i].Scope = "", ""
-	}
+	x.tab.Clear()
 	x.layers = x.layers[:0]
-	x.checks = x.checks[:0]
-	x.results = x.results[:0]
-	x.addr, x.err, x.hold = netip.Addr{}, nil, nil
-	x.holds, x.provisional, x.unsure = false, false, false
+	x.addr, x.hasSlots, x.needsOutcome, x.headersWait = netip.Addr{}, false, false, false
 	x.plan.exchanges.Put(x)
 }
 
-// collect makes the checks of the layers that apply to r. It never visits a
-// layer whose routes do not match.
-func (x *exchange) collect(r *http.Request) {
-	p := x.plan
-	if !x.selectByRoute(r) || x.exempt(r) {
+// serve calls next if r passes the plan's layers. refundable says that a layer
+// further in may have to give back what these have charged.
+func (p *plan) serve(w http.ResponseWriter, r *http.Request, next http.Handler, refundable bool) {
+	x := p.exchanges.Get().(*exchange)
+	x.collect(r)
+	if x.hasSlots || x.needsOutcome || p.reachable || refundable {
+		x.serveHeld(w, r, next, refundable)
 		return
 	}
-	method := route.MethodOf(r)
-	for word, ids := range x.selected {
-		for ; ids != 0; ids &= ids - 1 {
-			l := &p.layers[word*64+bits.TrailingZeros64(ids)]
-			if (l.Methods != nil || l.ExceptMethods != nil) && !l.covers(&method) {
-				continue
-			}
-			if l.When == nil || !param.Surely(false, l.When, r) {
-				x.add(l, r)
-			} else if flaw := bodyFlaw(r); flaw != nil { // the condition may have been true
-				*x.next() = l.check
-				x.keep(l, flaw)
-			}
+	passes := x.decide(w, r)
+	x.release()
+	if passes {
+		next.ServeHTTP(w, r)
+	}
+}
+
+// decide asks the engine, and answers the request unless it passes.
+func (x *exchange) decide(w http.ResponseWriter, r *http.Request) (passes bool) {
+	if len(x.layers) == 0 {
+		return true
+	}
+	p := x.plan
+	passes, _ = x.tab.Decide(r.Context()) // the tab keeps the error
+	if !passes {
+		w, d := x.prepareRefusal(w, r)
+		if p.Observe != nil {
+			p.Observe(r, d)
 		}
-	}
-}
-
-// selectByRoute returns false if the route is exempt.
-func (x *exchange) selectByRoute(r *http.Request) bool {
-	p := x.plan
-	if p.routes.Empty() && p.except.Empty() {
-		return true
-	}
-	copy(x.selected, p.unrouted)
-	p.routes.MatchAny(r, x.selected)
-	if p.except.Empty() {
-		return true
-	}
-	clear(x.spared)
-	p.except.MatchEvery(r, x.spared)
-	for word, ids := range x.spared {
-		x.selected[word] &^= ids
-	}
-	return !x.spared.Has(p.exemptID())
-}
-
-func (x *exchange) exempt(r *http.Request) bool {
-	p := x.plan
-	if len(p.Exempt.IPs) > 0 && p.exemptIPs.Contains(x.clientAddr(r)) && !p.clientIP.StandsIn(r) {
-		return true
-	}
-	bodyfield.TakeDoubt(r) // what was asked before this middleware is not its concern
-	if p.Exempt.When == nil {
+		x.refuser(d)(w, r, d)
 		return false
 	}
-	exempt := param.Surely(true, p.Exempt.When, r)
-	return bodyfield.TakeDoubt(r) == bodyfield.NoDoubt && exempt
-}
-
-func (x *exchange) clientAddr(r *http.Request) netip.Addr {
-	if !x.addr.IsValid() {
-		x.addr = x.plan.clientIP.Addr(r)
-	}
-	return x.addr
-}
-
-// bodyFlaw reports that a layer's functions have asked for a body field that is
-// in doubt.
-func bodyFlaw(r *http.Request) *reason {
-	switch bodyfield.TakeDoubt(r) {
-	case bodyfield.Unclear:
-		return unclearBody
-	case bodyfield.TooLong:
-		return bodyTooLong
-	default:
-		return nil
-	}
-}
-
-// add makes l's check for r, unless the caller is unlimited.
-func (x *exchange) add(l *layer, r *http.Request) {
-	c := x.next()
-	*c = l.check
-	if l.Key != nil {
-		if c.Key = l.Key(r); c.Key == "" && l.RequireKey {
-			x.keep(l, cmp.Or(bodyFlaw(r), missingKey))
-			return
+	if h := w.Header(); !x.headersWait && (len(h) == 0 || !headerIsBusy(r)) { // outer middleware may have sent a 1xx
+		if summary := x.writeHeaders(h); p.Observe != nil {
+			p.Observe(r, x.record(summary))
 		}
+	} else if p.Observe != nil {
+		p.Observe(r, x.record(x.summary()))
 	}
-	if l.LimitFor != nil {
-		c.Limit = l.callerLimit(x.plan, r)
-	}
-	if c.Limit.Algorithm() == limiter.AlgorithmUnlimited {
-		if flaw := bodyFlaw(r); flaw != nil { // the handler may find a caller who is not
-			x.keep(l, flaw)
-		}
-		c.Key = ""
-		return
-	}
-	if l.countsByIP(c.Key) {
-		c.IP = x.plan.clientIP.Group(x.clientAddr(r))
-	}
-	if l.Scope != nil {
-		c.Scope = l.Scope(r)
-	}
-	if l.Cost != nil {
-		c.Cost = l.Cost(r)
-	}
-	flaw := bodyFlaw(r)
-	if flaw == nil && l.lacksKey(c) {
-		l.warnNoKey(x.plan)
-	}
-	x.keep(l, flaw)
+	return true
 }
 
-// next returns the place for another check, which keep then adds.
-func (x *exchange) next() *limiter.Check {
-	n := len(x.checks)
-	if n == cap(x.checks) {
-		x.grow()
-	}
-	return &x.checks[:n+1][n]
+// summary is what writeHeaders would return, without writing.
+func (x *exchange) summary() headers.Summary {
+	v := limiter.Judge(x.tab.Checks, x.tab.Results)
+	return headers.Summary{Refused: !v.Allowed, Tightest: v.Tightest, RetryAfter: v.RetryAfter}
 }
 
-func (x *exchange) grow() {
-	x.checks = slices.Grow(x.checks, 1)
-	x.layers, x.results = slices.Grow(x.layers, cap(x.checks)), make([]limiter.Result, len(x.checks), cap(x.checks))
-}
-
-func (x *exchange) keep(l *layer, flaw *reason) {
-	n := len(x.checks)
-	x.checks, x.layers, x.results = x.checks[:n+1], x.layers[:n+1], x.results[:n+1]
-	x.layers[n] = applied{l, flaw}
-	c := &x.checks[n]
-	if flaw != nil {
-		// A limit of 0 makes it a refusal like any other, whatever the store's health.
-		c.Limit, c.OnFailure = limiter.FixedWindow(0, limiter.MinPeriod), limiter.CountLocally
-	}
-	if c.Mode&limiter.Provisional != 0 {
-		x.holds, x.provisional, x.unsure = true, true, x.unsure || !l.Shadow
-	}
-	x.holds = x.holds || isSlot(c)
-}
-
-// describe writes the headers, unless they must wait for the handler's outcome.
-func (x *exchange) describe(h http.Header) headers.Verdict {
-	if x.unsure {
-		if verdict := headers.Judge(x.checks, x.results); !verdict.Refused {
-			return verdict
-		}
-	}
-	return x.plan.Headers.Write(h, x.checks, x.results)
+func (x *exchange) writeHeaders(h http.Header) headers.Summary {
+	return x.plan.Headers.Write(h, x.tab.Checks, x.tab.Results)
 }

@@ -2,12 +2,10 @@ package middleware
 
 import (
 	"context"
+	"maps"
 	"net"
 	"net/http"
 	"sync"
-	"time"
-
-	"github.com/ratelayer/ratelayer/limiter"
 )
 
 // A hold keeps an exchange while the handler runs, for the charges that stay
@@ -18,10 +16,16 @@ type hold struct {
 	// gets, which saves an allocation.
 	context.Context
 
-	mu       sync.Mutex
-	exchange *exchange // nil once the request is over
-	writer   outcomeWriter
-	users    int // the handler, and a connection that it has hijacked
+	mu       sync.Mutex // the lock of the tab's owner
+	exchange *exchange  // nil once the request is over
+	// users counts those who still need the slots: the handler, and a connection
+	// that it has hijacked.
+	users    int32
+	answered bool
+	// inherited is the response's header as it was before this hold wrote to it,
+	// if a refund may have to put that back.
+	inherited http.Header
+	writer    outcomeWriter
 }
 
 // holdKey finds the innermost hold in a context.
@@ -34,106 +38,85 @@ func (h *hold) Value(key any) any {
 	return h.Context.Value(key)
 }
 
-// detached is a hold as context.WithoutCancel would give it, again without the
-// allocation. A store call that was abandoned would leave a charge open.
-type detached hold
+// visitHolds calls visit, under the lock, on the live holds from the innermost
+// out, until it has found the one that it seeks.
+func visitHolds(ctx context.Context, visit func(*hold) (found bool)) bool {
+	locked := func(h *hold) bool {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		return h.exchange != nil && visit(h)
+	}
+	for {
+		h, ok := ctx.Value(holdKey{}).(*hold)
+		if !ok || locked(h) {
+			return ok
+		}
+		ctx = h.Context
+	}
+}
 
-func (*detached) Deadline() (time.Time, bool) { return time.Time{}, false }
-func (*detached) Done() <-chan struct{}       { return nil }
-func (*detached) Err() error                  { return nil }
-
-func (x *exchange) serveHeld(w http.ResponseWriter, r *http.Request, next http.Handler) {
+func (x *exchange) serveHeld(w http.ResponseWriter, r *http.Request, next http.Handler, refundable bool) {
 	h := &hold{Context: r.Context(), exchange: x, users: 1}
-	x.hold = h
 	status := statusPanicked
 	defer func() { h.finish(status) }()
 
-	ctx := r.Context()
-	if x.holds {
-		ctx = (*detached)(h)
+	if refundable && len(w.Header()) > 0 {
+		h.inherited = maps.Clone(w.Header())
 	}
-	if len(x.checks) > 0 && !x.decide(ctx, w, r) {
+	if !x.decide(w, r) {
 		return
 	}
-	shortest := x.shortestLease()
-	if x.provisional || shortest > 0 && canHijack(w) {
+	if x.needsOutcome || x.hasSlots && canHijack(w) {
 		h.writer = outcomeWriter{ResponseWriter: w, request: r, listener: h}
 		w = &h.writer
 	}
-	if x.plan.reachable {
+	if x.plan.reachable || refundable {
 		r = r.WithContext(h)
 	}
-	if shortest > 0 {
-		x.plan.keeper.Keep(&x.lease, h, shortest)
+	if x.hasSlots {
+		x.tab.Keep(&h.mu)
 	}
 	next.ServeHTTP(w, r)
 	status = statusUnwritten
 }
 
-func (x *exchange) shortestLease() (shortest time.Duration) {
-	for i := range x.checks {
-		if c := &x.checks[i]; isSlot(c) && (shortest == 0 || c.Limit.Period() < shortest) {
-			shortest = c.Limit.Period()
-		}
-	}
-	return shortest
-}
-
-func isSlot(c *limiter.Check) bool {
-	return c.Limit.Algorithm() == limiter.AlgorithmInFlight
-}
-
 // answer refunds what status does not count, and only then writes the headers,
-// so that they are true. It acts once, before the response's first byte.
-func (h *hold) answer(status int) {
+// so that they are true. header is nil if it must be left alone.
+func (h *hold) answer(status int, header http.Header) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	x := h.exchange
-	if x == nil || x.err != nil {
+	if x == nil || h.answered {
 		return
 	}
+	h.answered = true
 	// A caller who hangs up makes a handler give up, or a proxy write 502, whatever
 	// the outcome would have been.
-	gone := hungUp(h.writer.request)
-	known := status != statusPanicked && (!gone || status != statusUnwritten && status < http.StatusBadRequest)
+	succeeded := status > statusUnwritten && status < http.StatusBadRequest
+	known := succeeded || status != statusPanicked && !hungUp(h.Context)
 	if status == statusUnwritten {
 		status = http.StatusOK // as net/http sends it
 	}
 	for i, l := range x.layers {
-		switch c := &x.checks[i]; {
-		case l.CountIf == nil || isSlot(c):
+		switch c := &x.tab.Checks[i]; {
+		case l.CountIf == nil || c.Limit.HasSlots():
 		case known && !l.CountIf(status):
-			x.stage(i, 0, 0)
+			x.tab.SetCost(i, 0)
 		case !l.Settles:
-			x.stage(i, c.Cost, 0)
+			x.tab.SetCost(i, c.Cost)
 		}
 	}
-	x.settleOrLog()
-	if header := h.writer.safeHeader(); x.unsure && header != nil && status != http.StatusTooManyRequests { // a refuser further in keeps its own headers
-		x.plan.Headers.Write(header, x.checks, x.results)
-	}
-}
+	_ = x.tab.Settle(h.Context) // the tab logs a failure
 
-// Renew extends the slots, for the plan's keeper.
-func (h *hold) Renew() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	x := h.exchange
-	if x == nil {
-		return
+	if x.headersWait && header != nil && status != http.StatusTooManyRequests { // a refuser further in keeps its own
+		x.writeHeaders(header)
 	}
-	for i := range x.checks {
-		if c := &x.checks[i]; isSlot(c) {
-			x.stage(i, c.Cost, limiter.Renew)
-		}
-	}
-	x.settleOrLog()
 }
 
 func (h *hold) hijacked(conn net.Conn) net.Conn {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.exchange == nil || h.exchange.shortestLease() == 0 {
+	if h.exchange == nil || !h.exchange.hasSlots {
 		return conn
 	}
 	h.users++
@@ -147,7 +130,7 @@ func (h *hold) finish(status int) {
 	}
 }
 
-// leave frees the slots once nobody uses them, and lets every other open charge stand.
+// leave closes the tab once nobody uses its slots.
 func (h *hold) leave() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -155,15 +138,7 @@ func (h *hold) leave() {
 		return
 	}
 	x := h.exchange
-	x.plan.keeper.Drop(&x.lease)
-	for i := range x.checks {
-		if c := &x.checks[i]; isSlot(c) {
-			x.stage(i, 0, 0)
-		} else if c.Mode&limiter.Provisional != 0 {
-			x.stage(i, c.Cost, 0)
-		}
-	}
-	x.settleLast()
 	h.exchange = nil
+	_ = x.tab.Close(h.Context) // the tab logs a failure
 	x.release()
 }

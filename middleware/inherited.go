@@ -12,7 +12,7 @@ func dropInherited(w http.ResponseWriter) {
 	h := w.Header()
 	for name := range h {
 		switch name := http.CanonicalHeaderKey(name); name {
-		case "Expires", "Surrogate-Control", "Edge-Control", "X-Accel-Expires", "Etag", "Last-Modified",
+		case "Expires", "Surrogate-Control", "Edge-Control", "X-Accel-Expires", "Etag", "Last-Modified", "Retry-After",
 			"Content-Length", "Content-Range", "Content-Disposition", "Content-Language", "Content-Location",
 			"Content-Digest", "Repr-Digest", "Digest", "Content-Md5", "Accept-Ranges":
 		case "Content-Encoding":

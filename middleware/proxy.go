@@ -30,14 +30,20 @@ func Proxy(proxy http.Handler) http.Handler {
 	})
 }
 
+func markProxy(next http.Handler) http.Handler {
+	if _, ok := next.(*httputil.ReverseProxy); ok {
+		return Proxy(next)
+	}
+	return next
+}
+
 // A relay keeps the limiter's headers out of a proxy's way until it answers.
 type relay struct {
 	ours   http.Header
 	writer outcomeWriter
 }
 
-func (rel *relay) answer(int) {
-	h := rel.writer.safeHeader()
+func (rel *relay) answer(_ int, h http.Header) {
 	if h == nil {
 		return
 	}

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/ratelayer/ratelayer/headers"
 	"github.com/ratelayer/ratelayer/limiter"
 )
 
@@ -23,60 +22,63 @@ type Caller struct {
 
 // Peek reports where a caller stands in a layer, and charges nothing.
 func (m *Middleware) Peek(ctx context.Context, layer string, caller Caller) (limiter.Result, error) {
-	p := m.plan.Load()
-	check, err := p.checkFor(layer, caller)
+	s := m.setup.Load()
+	check, err := s.checkFor(layer, caller)
 	if err != nil {
 		return limiter.Result{}, err
 	}
-	results := make([]limiter.Result, 1)
-	if err := p.Store.Decide(ctx, []limiter.Check{check}, results); err != nil {
+	v, err := s.main.group.Allow(ctx, check)
+	if err != nil {
 		return limiter.Result{}, err
 	}
-	return results[0], nil
+	return v.Results[0], nil
 }
 
 // Reset forgets what a caller has used in a layer, and ends their lockout.
 func (m *Middleware) Reset(ctx context.Context, layer string, caller Caller) error {
-	p := m.plan.Load()
-	check, err := p.checkFor(layer, caller)
+	s := m.setup.Load()
+	check, err := s.checkFor(layer, caller)
 	if err != nil {
 		return err
 	}
-	return p.Store.Reset(ctx, check)
+	return s.main.group.Reset(ctx, check)
 }
 
 // Usage reports where r's caller stands in each layer, whatever its routes and
 // methods, and charges nothing. It leaves out the layers whose When is false,
 // whose Key finds nothing in r, that are unlimited, or that are in shadow.
 func (m *Middleware) Usage(r *http.Request) ([]LayerResult, error) {
-	p := m.plan.Load()
-	x := p.exchanges.Get().(*exchange)
+	s := m.setup.Load()
+	x := s.main.exchanges.Get().(*exchange)
 	defer x.release()
 	if x.exempt(r) { // by who the caller is; the route is only that of the question
 		return nil, nil
 	}
-	for i := range p.layers {
-		if l := &p.layers[i]; !l.Shadow && (l.When == nil || l.When(r)) && (l.Key == nil || l.Key(r) != "") {
-			x.add(l, r)
+	for _, p := range slices.Concat([]*plan{s.main}, s.atRoutes) {
+		for i := range p.layers {
+			if l := &p.layers[i]; !l.Shadow && (l.When == nil || l.When(r)) && (l.Key == nil || l.Key(r) != "") {
+				x.add(l, r)
+			}
 		}
 	}
-	if len(x.checks) == 0 {
+	if len(x.layers) == 0 {
 		return nil, nil
 	}
-	for i := range x.checks {
-		x.checks[i].Cost, x.checks[i].Mode = 1, limiter.Peek
+	for i := range x.tab.Checks {
+		c := &x.tab.Checks[i]
+		c.Cost, c.Mode, c.MaxDelay = 1, limiter.Peek, 0
 	}
-	if err := p.Store.Decide(r.Context(), x.checks, x.results); err != nil {
+	if _, err := x.tab.Decide(r.Context()); err != nil {
 		return nil, err
 	}
-	return slices.Clone(x.record(headers.Verdict{Tightest: -1}).Layers), nil
+	return slices.Clone(x.record(x.summary()).Layers), nil
 }
 
-func (p *plan) checkFor(name string, caller Caller) (limiter.Check, error) {
+func (s *setup) checkFor(name string, caller Caller) (limiter.Check, error) {
 	fail := func(cause string) (limiter.Check, error) {
 		return limiter.Check{}, fmt.Errorf("middleware: layer %q: %s", name, cause)
 	}
-	l := p.layerNamed[name]
+	l := s.layerNamed[name]
 	switch {
 	case l == nil:
 		return fail("there is no such layer")
@@ -89,9 +91,9 @@ func (p *plan) checkFor(name string, caller Caller) (limiter.Check, error) {
 	}
 
 	c := l.check
-	c.Scope, c.Key, c.Mode = caller.Scope, caller.Key, limiter.Peek
+	c.Scope, c.Key, c.Mode, c.MaxDelay = caller.Scope, caller.Key, limiter.Peek, 0
 	if l.countsByIP(caller.Key) {
-		c.IP = p.clientIP.Group(caller.IP.Unmap().WithZone(""))
+		c.IP = s.main.clientIP.Group(caller.IP.Unmap().WithZone(""))
 	}
 	if caller.Limit != (limiter.Limit{}) {
 		c.Limit = l.bound(caller.Limit)

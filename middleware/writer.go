@@ -10,28 +10,20 @@ import (
 
 // The statuses of a handler that ended without writing one.
 const (
-	statusPanicked  = 0
-	statusUnwritten = -1
+	statusPanicked  = -1
+	statusUnwritten = 0
 )
 
-func hungUp(r *http.Request) bool {
-	return r.Context().Err() == context.Canceled
+func hungUp(ctx context.Context) bool {
+	return ctx.Err() == context.Canceled
 }
 
 // headerIsBusy reports that the response's header map must be left alone. When
 // a caller hangs up, an HTTP/2 server may still be reading the map to send a 1xx,
 // and a write beside that read is fatal.
 func headerIsBusy(r *http.Request) bool {
-	return r.ProtoMajor >= 2 && hungUp(r)
+	return r.ProtoMajor >= 2 && hungUp(r.Context())
 }
-
-// unsent is the writer for a caller who has hung up, with headers that go nowhere.
-type unsent struct {
-	http.ResponseWriter
-	header http.Header
-}
-
-func (w unsent) Header() http.Header { return w.header }
 
 // An outcomeWriter tells its listener what becomes of a response.
 type outcomeWriter struct {
@@ -42,8 +34,9 @@ type outcomeWriter struct {
 }
 
 type listener interface {
-	// answer is called once, just before the status is sent.
-	answer(status int)
+	// answer is called once, just before the status is sent. header is nil if it
+	// must be left alone.
+	answer(status int, header http.Header)
 	// hijacked returns the connection that the handler is to get.
 	hijacked(net.Conn) net.Conn
 }
@@ -51,13 +44,13 @@ type listener interface {
 func (w *outcomeWriter) answer(status int) {
 	if !w.answered {
 		w.answered = true
-		w.listener.answer(status)
+		w.listener.answer(status, w.safeHeader())
 	}
 }
 
 // safeHeader returns the response's header, or nil if it must be left alone.
 func (w *outcomeWriter) safeHeader() http.Header {
-	if headerIsBusy(w.request) || w.hinted && hungUp(w.request) {
+	if headerIsBusy(w.request) || w.hinted && hungUp(w.request.Context()) {
 		return nil
 	}
 	return w.Header()

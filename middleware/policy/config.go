@@ -136,6 +136,7 @@ func (r *reader) layer(m *mapping) (middleware.Layer, labels) {
 		MinCount:      m.field("min_count").number(),
 		MaxCount:      m.field("max_count").number(),
 		Settles:       m.field("settles").flag(),
+		MaxDelay:      m.field("max_delay").duration(),
 		ChargeRefused: m.field("charge_refused").flag(),
 		Shadow:        m.field("shadow").flag(),
 		Refuse:        r.refusal(m.field("refuse")),

@@ -74,6 +74,7 @@ func (b *labels) notes(l *middleware.Layer) string {
 		{b.cost != "", "A request costs " + code(b.cost) + "."},
 		{l.Settles, "The final cost depends on the response."},
 		{b.statuses != "", "Only responses with status " + b.statuses + " count."},
+		{l.MaxDelay > 0, "A request over the limit can be delayed by up to " + l.MaxDelay.String() + "."},
 		{l.ChargeRefused, "Refused requests count too."},
 	} {
 		if note.applies {

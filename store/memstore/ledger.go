@@ -64,7 +64,7 @@ func (l *ledger) start() {
 // addKey counts the entries of a new key, and returns the tag for its slot.
 func (l *ledger) addKey(c *limiter.Check, entries int) tag {
 	n := int64(entries)
-	if c.Limit.Algorithm() == limiter.AlgorithmInFlight {
+	if c.Limit.HasSlots() {
 		l.inFlight.Add(n)
 		return tagInFlight
 	}

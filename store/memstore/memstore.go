@@ -129,7 +129,9 @@ func addSorted(set []uint64, n uint64) []uint64 {
 	return append(set, n)
 }
 
-// Bind implements [limiter.Binder].
+// Bind is a shortcut for [limiter.Limiter.Allow]: it returns a function that
+// decides check for any key. It returns nil unless via is s itself, so that a
+// store which embeds s is not bypassed.
 func (s *Store) Bind(via limiter.Store, check limiter.Check) func(key string) limiter.Result {
 	if via != limiter.Store(s) {
 		return nil

@@ -13,7 +13,7 @@ func (s *Store) save(sh *shard, c counter, check *limiter.Check, now int64, stat
 	switch {
 	case c.slot == nil:
 		return state.Expires() > now && s.saveNew(sh, c.hash, check, now, state, r)
-	case !c.slot.boxed() && state.Plain():
+	case !c.slot.boxed() && fitsSlot(state):
 		sh.savePlain(c.slot, state, r)
 		return false
 	}
@@ -35,7 +35,7 @@ func (s *Store) saveNew(sh *shard, hash uint64, check *limiter.Check, now int64,
 			sh.table.resize()
 		}
 	}
-	if added := sh.table.insert(hash, t); state.Plain() {
+	if added := sh.table.insert(hash, t); fitsSlot(state) {
 		sh.savePlain(added, state, r)
 	} else {
 		sh.saveBoxed(added, state, r)

@@ -3,6 +3,7 @@ package memstore
 import (
 	"maps"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/ratelayer/ratelayer/limiter"
@@ -55,6 +56,11 @@ func (sh *shard) load(c counter, state *limiter.State) {
 	}
 }
 
+// fitsSlot reports whether the state has neither a log nor a lockout.
+func fitsSlot(state *limiter.State) bool {
+	return int64(len(state.Counter.Log)|len(state.Pending.Log))|state.LockedUntil == 0
+}
+
 // savePlain saves a state that fits its slot.
 func (sh *shard) savePlain(s *slot, state *limiter.State, r rank) {
 	c := &state.Counter
@@ -79,8 +85,8 @@ func (sh *shard) saveBoxed(s *slot, state *limiter.State, r rank) {
 	// until it is worth copying to a smaller one.
 	entries := uint32(boxedEntries(box))
 	if entries*4 < s.used {
-		box.Counter.Log = append([]limiter.Entry(nil), box.Counter.Log...)
-		box.Pending.Log = append([]limiter.Entry(nil), box.Pending.Log...)
+		box.Counter.Log = slices.Concat(box.Counter.Log)
+		box.Pending.Log = slices.Concat(box.Pending.Log)
 		s.used = 0
 	}
 	s.used = max(s.used, entries)
@@ -88,7 +94,7 @@ func (sh *shard) saveBoxed(s *slot, state *limiter.State, r rank) {
 
 // entriesOf returns the entries that a state counts as in a new slot.
 func entriesOf(state *limiter.State) int {
-	if state.Plain() {
+	if fitsSlot(state) {
 		return 1
 	}
 	return boxedEntries(state)

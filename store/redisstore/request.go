@@ -73,7 +73,7 @@ func needsFinerGrain(err error) bool {
 func (p *part) weight() int {
 	weight := len(p.items)
 	for i := range p.items {
-		if l := &p.items[i].check.Limit; l.Algorithm() == limiter.AlgorithmSlidingLog || l.Algorithm() == limiter.AlgorithmInFlight {
+		if l := &p.items[i].check.Limit; l.KeepsLog() {
 			weight += l.Count() / 1000
 		}
 	}

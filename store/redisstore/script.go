@@ -3,8 +3,12 @@ package redisstore
 import (
 	"context"
 	_ "embed"
+	"fmt"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/ratelayer/ratelayer/limiter"
 )
 
 var (
@@ -29,9 +33,41 @@ var (
 	//go:embed lua/steps.lua
 	stepsLua string
 
-	script     = codecLua + headerLua + mathLua + windowLua + slidingLua + bucketLua + logLua + stateLua + limitsLua + stepsLua
+	script     = constantsLua() + codecLua + headerLua + mathLua + windowLua + slidingLua + bucketLua + logLua + stateLua + limitsLua + stepsLua
 	scriptHash = redis.NewScript(script).Hash()
 )
+
+// constantsLua gives the script the numbers that it shares with Go.
+func constantsLua() string {
+	var lua strings.Builder
+	for _, constant := range []struct {
+		name  string
+		value uint8
+	}{
+		{"FIXED_WINDOW", uint8(limiter.AlgorithmFixedWindow)},
+		{"ANCHORED_WINDOW", uint8(limiter.AlgorithmAnchoredWindow)},
+		{"SLIDING_WINDOW", uint8(limiter.AlgorithmSlidingWindow)},
+		{"TOKEN_BUCKET", uint8(limiter.AlgorithmTokenBucket)},
+		{"SLIDING_LOG", uint8(limiter.AlgorithmSlidingLog)},
+		{"IN_FLIGHT", uint8(limiter.AlgorithmInFlight)},
+		{"DAILY", uint8(limiter.AlgorithmDaily)},
+		{"MONTHLY", uint8(limiter.AlgorithmMonthly)},
+		{"PEEK", uint8(limiter.Peek)},
+		{"SHADOW", uint8(limiter.Shadow)},
+		{"CHARGE_REFUSED", uint8(limiter.ChargeRefused)},
+		{"PROVISIONAL", uint8(limiter.Provisional)},
+		{"RENEW", uint8(limiter.Renew)},
+		{"NO_LOCKOUT", uint8(limiter.NoLockout)},
+		{"LAST_CHECK", uint8(stepLastCheck)},
+		{"SETTLE", uint8(stepSettle)},
+		{"RESET", uint8(stepReset)},
+		{"PLAIN", formPlain},
+		{"WITH_MORE", formWithMore},
+	} {
+		fmt.Fprintf(&lua, "local %s = %d\n", constant.name, constant.value)
+	}
+	return lua.String()
+}
 
 // A scriptCmd is a command that go-redis never sends twice. Left to itself it
 // repeats one whose reply was lost, which would charge the requests again.

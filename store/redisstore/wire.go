@@ -29,8 +29,11 @@ const (
 	stepReset
 )
 
-// formWithMore is the first byte of a state with a lockout or pending charges.
-const formWithMore = 2
+// The first byte of a stored state is its form.
+const (
+	formPlain    = 1
+	formWithMore = 2 // it has a lockout or pending charges
+)
 
 // A header opens the script's input.
 type header struct {
@@ -74,8 +77,9 @@ func appendHeader(b []byte, h header, rules []rule) []byte {
 			sliding = true
 		case limiter.AlgorithmTokenBucket:
 			bucket = true
-		default:
+		case limiter.AlgorithmFixedWindow, limiter.AlgorithmAnchoredWindow, limiter.AlgorithmDaily, limiter.AlgorithmMonthly:
 			window = true
+		case limiter.AlgorithmSlidingLog, limiter.AlgorithmInFlight, limiter.AlgorithmUnlimited:
 		}
 	}
 	b = append(appendBool(appendBool(appendBool(b, sliding), bucket), window), byte(len(rules)))
@@ -88,12 +92,19 @@ func appendHeader(b []byte, h header, rules []rule) []byte {
 		if l.Zone() != nil { // Lua has no time zones, so it picks from the next midnights
 			midnight := h.earliest
 			for range 3 {
-				midnight = l.WindowEnd(midnight)
+				midnight = windowEnd(*l, midnight)
 				b = appendTime(b, midnight)
 			}
 		}
 	}
 	return b
+}
+
+// windowEnd returns the end of the window that a charge at now would open.
+func windowEnd(l limiter.Limit, now int64) int64 {
+	var fresh limiter.State
+	fresh.Decide(&limiter.Check{Limit: l.WithCount(1), Cost: 1}, now, false, new(limiter.Result))
+	return fresh.Expires()
 }
 
 // appendStep takes the positions of the item's key and rule, counted from 0.
@@ -120,8 +131,9 @@ func appendStep(b []byte, s step, key, rule int, it *item) []byte {
 // readState overwrites s with a stored state, and reuses the memory of its log.
 // An empty value is a fresh state. It reports whether the value made sense.
 func readState(value string, s *limiter.State) bool {
-	*s = limiter.State{Counter: limiter.Counter{Log: s.Counter.Log[:0]}}
-	if value == "" {
+	log := s.Counter.Log[:0]
+	*s = limiter.State{}
+	if s.Counter.Log = log; value == "" {
 		return true
 	}
 	r := reader{rest: value}
@@ -130,20 +142,27 @@ func readState(value string, s *limiter.State) bool {
 	s.Updated, s.Counter.Expires, s.Counter.Used, s.Counter.Aux = r.time(), r.time(), r.count(), r.count()
 	if form == formWithMore {
 		s.LockedUntil, s.Pending.Expires, s.Pending.Used = r.time(), r.time(), r.count()
-		readLog(r.take(int(r.count())), &s.Pending)
+		s.Pending.Log = readLog(r.take(int(r.count())), s.Pending.Log)
 	}
-	readLog(r.rest, &s.Counter)
+	s.Counter.Log = readLog(r.rest, s.Counter.Log)
 	return !r.short
 }
 
-func readLog(entries string, c *limiter.Counter) {
-	n := len(entries) / entrySize
-	c.Log = slices.Grow(c.Log, n)[:n]
-	for i := range c.Log {
-		entry := []byte(entries[i*entrySize:][:entrySize])
-		c.Log[i].Expires = int64(binary.BigEndian.Uint64(entry) >> 8)
-		c.Log[i].Units = binary.BigEndian.Uint32(entry[timeSize:])
+// A logEntry is the shape of the entries in a [limiter.State]'s logs.
+type logEntry interface {
+	~struct {
+		Expires int64
+		Units   uint32
 	}
+}
+
+func readLog[E logEntry](entries string, log []E) []E {
+	log = slices.Grow(log, len(entries)/entrySize)
+	for ; len(entries) >= entrySize; entries = entries[entrySize:] {
+		entry := []byte(entries[:entrySize])
+		log = append(log, E{Expires: int64(binary.BigEndian.Uint64(entry) >> 8), Units: binary.BigEndian.Uint32(entry[timeSize:])})
+	}
+	return log
 }
 
 // A reader takes fields from the front of a value.

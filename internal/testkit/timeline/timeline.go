@@ -37,7 +37,7 @@ type Step struct {
 func (s Step) String() string {
 	text := fmt.Appendf(nil, "after %v, %s", s.After, s.Op)
 	for _, c := range s.Checks {
-		text = fmt.Appendf(text, " [%s/%s: %v, cost %d, mode %05b]", c.Layer, c.Key, c.Limit, c.Cost, c.Mode)
+		text = fmt.Appendf(text, " [%s/%s: %v, cost %d, mode %06b]", c.Layer, c.Key, c.Limit, c.Cost, c.Mode)
 	}
 	return string(text)
 }
@@ -168,6 +168,8 @@ func request(r *rand.Rand, c limiter.Check) limiter.Check {
 		c.IP = netip.MustParseAddr("203.0.113.9")
 	case 2, 3:
 		c.Mode |= limiter.Peek
+	case 4, 5:
+		c.Mode |= limiter.NoLockout
 	}
 	return c
 }
@@ -176,7 +178,7 @@ func settlement(r *rand.Rand, charged []limiter.Check) []limiter.Check {
 	checks := slices.Clone(charged)
 	for i := range checks {
 		c := &checks[i]
-		if c.Limit.Algorithm() == limiter.AlgorithmInFlight && r.IntN(2) == 0 {
+		if c.Limit.HasSlots() && r.IntN(2) == 0 {
 			c.Mode |= limiter.Renew
 			continue
 		}

@@ -34,7 +34,7 @@ func Owes(r *limiter.Result) bool {
 // Holds reports whether the check's charge would be left hanging if nobody
 // waited for its receipt.
 func Holds(c *limiter.Check) bool {
-	return c.Mode&limiter.Provisional != 0 || c.Limit.Algorithm() == limiter.AlgorithmInFlight
+	return c.Mode&limiter.Provisional != 0 || c.Limit.HasSlots()
 }
 
 // Closes reports whether settling the check is the last chance to do so. Such a
@@ -64,7 +64,7 @@ func Undo(s Store, checks []limiter.Check, results []limiter.Result) {
 		if !Owes(r) {
 			continue
 		}
-		kept := c.Mode&limiter.ChargeRefused != 0 && c.Limit.Algorithm() != limiter.AlgorithmInFlight
+		kept := c.Mode&limiter.ChargeRefused != 0 && !c.Limit.HasSlots()
 		if !kept {
 			c.Cost, c.Mode = 0, c.Mode&^limiter.Renew
 		}

@@ -1,6 +1,7 @@
 -- These files are joined into one script, the twin of limiter.State in Go. It
 -- makes the same changes to a state and works out no results: it replies with
--- the states as it found them, and Go replays the call on those.
+-- the states as it found them, and Go replays the call on those. Names in
+-- capitals that no file defines come from script.go.
 --
 -- Redis builds every function and table anew on each call, and that is most of
 -- what a call costs. So a counter is three plain values (expires, used, aux),

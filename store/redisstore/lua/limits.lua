@@ -2,35 +2,43 @@ local limits, logs, quotas = {}, nil, nil
 for i = 1, limitCount do
   local kind, mode, count, capacity, period, lockout, after = decode('>BBI4I4I7I7', input, at)
   at = after
-  local keepsLog, chargesRefused = kind == 5 or kind == 6, mode % 8 >= 4
+  local keepsLog = kind == SLIDING_LOG or kind == IN_FLIGHT
+  local has = mode > 0 and function(flag) return mode % (2 * flag) >= flag end
+  local chargesRefused = has and has(CHARGE_REFUSED)
   local all = settles == 1 or chargesRefused or lockout > 0
   if all or keepsLog then logs = logs or logFunctions() end
   if all then quotas = quotas or quotaFunctions(logs) end
 
-  local algorithm, detail = fixedWindow, nil -- kind is a limiter.Algorithm
-  if kind == 2 then
-    detail = function(time) return time + period end
-  elseif kind == 3 then
+  local algorithm, detail
+  if kind == SLIDING_WINDOW then
     algorithm = slidingWindow
-  elseif kind == 4 then
+  elseif kind == TOKEN_BUCKET then
     algorithm = tokenBucket
     detail = capacity
+  elseif kind == FIXED_WINDOW then
+    algorithm = fixedWindow
+  elseif kind == ANCHORED_WINDOW then
+    algorithm = fixedWindow
+    detail = function(time) return time + period end
   elseif keepsLog then
     algorithm = logs.limit
-    detail = kind == 6
-  elseif kind >= 7 then
+    detail = kind == IN_FLIGHT
+  elseif kind == DAILY or kind == MONTHLY then
     local first, second, third, afterMidnights = decode('>I7I7I7', input, at)
     at = afterMidnights
+    algorithm = fixedWindow
     detail = function(time) return first > time and first or second > time and second or third end
+  else
+    return redis.error_reply('ERR ratelayer has no arithmetic for algorithm ' .. kind)
   end
 
   local charge, roomAt, addRefused, refund = algorithm(all, count, period, detail)
-  if all or keepsLog or mode > 0 then -- mode is a limiter.Mode
+  if all or keepsLog or has then
     limits[i] = {
       charge = charge, capacity = capacity, period = period, keepsLog = keepsLog,
-      roomAt = roomAt, addRefused = addRefused, refund = refund, lockout = lockout,
-      peeks = mode % 2 >= 1, advises = mode % 4 >= 1, chargesRefused = chargesRefused,
-      pends = mode % 16 >= 8 and lockout > 0, renews = mode % 32 >= 16,
+      roomAt = roomAt, addRefused = addRefused, refund = refund, lockout = lockout, chargesRefused = chargesRefused,
+      peeks = has and has(PEEK), advises = has and (has(PEEK) or has(SHADOW)), renews = has and has(RENEW),
+      pends = lockout > 0 and has and has(PROVISIONAL), locks = lockout > 0 and not (has and has(NO_LOCKOUT)),
     }
   else
     limits[i] = {charge = charge, period = period, plain = true}

@@ -16,7 +16,7 @@ local function mulDiv(a, b, d)
   return quotient + (b - part) / d * a, remainder
 end
 
--- The files that follow each return the methods of limiter.Counter for one
+-- The files that follow each return the methods of limiter/counter.go for one
 -- limit. All methods take the state's time first and the counter last.
 --
 --   charge(now, units, force)    the room there was, and the counter with the

@@ -2,7 +2,6 @@
 -- has one. The head holds the form, the second until which Redis keeps the key,
 -- the time of the last change, and the counter.
 local HEAD, HEAD_SIZE = '>BI5I7I7I4I4', 28
-local PLAIN, WITH_MORE = 1, 2
 
 -- No state that this script writes reaches further ahead.
 local horizon = now + 4 * 366 * 86400e6
@@ -47,7 +46,7 @@ local function quotaFunctions(logs)
   -- and the state.
   function quotas.refuse(l, now, cost, room, more, expires, used, aux)
     if l.chargesRefused then expires, used, aux = l.addRefused(now, cost, expires, used, aux) end
-    local locks = l.lockout > 0 and room + (more and more.used or 0) < cost
+    local locks = l.locks and room + (more and more.used or 0) < cost
     if locks then
       more = filled(more)
       more.locked = math.max(now + l.lockout, l.roomAt(now, cost, expires, used, aux))

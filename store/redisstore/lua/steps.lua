@@ -6,7 +6,6 @@ local values, extended = {unpack(found)}, nil
 
 -- A request is a run of checks, which are charged as they come. If one then
 -- blocks it, the earlier ones are put back and the run starts again, blocked.
-local LAST_CHECK, SETTLE, RESET = 1, 2, 3
 local start, blocked, undo, undoCount = at, false, nil, 0
 
 local last = #input

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/ratelayer/ratelayer/internal/lease"
+	"github.com/ratelayer/ratelayer/limiter/internal/lease"
 )
 
 type holder struct {
@@ -26,7 +26,7 @@ func TestOnlyKeptLeasesAreRenewed(t *testing.T) {
 			for range 2 { // the timer stops in between
 				holders = [3]holder{}
 				for i := range holders {
-					keeper.Keep(&holders[i].Lease, &holders[i], 30*time.Second)
+					keeper.Keep(&holders[i].Lease, 30*time.Second, holders[i].Renew)
 				}
 				time.Sleep(15 * time.Second)
 				keeper.Drop(&holders[dropped].Lease)

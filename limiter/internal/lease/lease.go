@@ -13,13 +13,9 @@ const (
 	tick = 100 * time.Millisecond
 )
 
-// A Holder has slots. Renew runs on a goroutine of its own, and can come just
-// after [Keeper.Drop].
-type Holder interface{ Renew() }
-
-// A Lease is a holder's place in a [Keeper].
+// A Lease is one request's place in a [Keeper].
 type Lease struct {
-	holder         Holder
+	renew          func()
 	every          time.Duration
 	due            time.Time
 	previous, next *Lease
@@ -34,9 +30,10 @@ type Keeper struct {
 	ticking bool
 }
 
-// Keep has the holder renew a few times in each length, until Drop.
-func (k *Keeper) Keep(l *Lease, holder Holder, length time.Duration) {
-	l.holder, l.every = holder, length/renewalsPerLease
+// Keep calls renew a few times in each length, until Drop. Each call runs on a
+// goroutine of its own, and can come just after Drop.
+func (k *Keeper) Keep(l *Lease, length time.Duration, renew func()) {
+	l.renew, l.every = renew, length/renewalsPerLease
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if l.next = k.first; l.next != nil {
@@ -49,10 +46,11 @@ func (k *Keeper) Keep(l *Lease, holder Holder, length time.Duration) {
 	}
 }
 
-// Drop ends the renewals of l, if it is kept. It can then be kept again.
-func (k *Keeper) Drop(l *Lease) {
-	if l.holder == nil {
-		return
+// Drop ends the renewals of l, and reports whether it was kept. It can then be
+// kept again.
+func (k *Keeper) Drop(l *Lease) bool {
+	if l.renew == nil {
+		return false
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -65,6 +63,7 @@ func (k *Keeper) Drop(l *Lease) {
 		k.first = l.next
 	}
 	*l = Lease{}
+	return true
 }
 
 func (k *Keeper) renewDue() {
@@ -76,7 +75,7 @@ func (k *Keeper) renewDue() {
 			l.due = now.Add(l.every - tick)
 		} else if !now.Before(l.due) {
 			l.due = now.Add(l.every - tick)
-			go l.holder.Renew()
+			go l.renew()
 		}
 	}
 	if k.ticking = k.first != nil; k.ticking {

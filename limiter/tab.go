@@ -1,0 +1,186 @@
+package limiter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/ratelayer/ratelayer/limiter/internal/lease"
+)
+
+// A Tab takes one request through a store: it decides the checks, waits where
+// they allow that, and keeps the charges open until they are settled.
+//
+// It is the engine under [Limiter], [Group] and package middleware. Use one of
+// those, unless you are writing another such front. A Tab does not lock itself:
+// its owner makes one call at a time. Get one from [Group.NewTab].
+type Tab struct {
+	// Checks are the request's, as a [Store] requires them. Set them before Decide.
+	Checks []Check
+	// Results line up with Checks. Settling brings them up to date.
+	Results []Result
+	// Failure is why the store could not decide, even if the request passed.
+	Failure error
+	// OnError, if set, is told of each failure of the store.
+	OnError func(error)
+
+	group *Group
+	// open reports that a charge needs settling: a provisional one, or a slot.
+	open bool
+	// decided reports that Decide has returned, so that the results are this request's.
+	decided bool
+	// cancellable makes Decide return when its context is cancelled, and not only
+	// at its deadline, even if that leaves a call to the store behind.
+	cancellable bool
+
+	batch batch
+	// stalled reports that the last call to settle failed, perhaps after a long wait.
+	stalled bool
+	lease   lease.Lease
+	// closings tells a late renewal that its request is over.
+	closings atomic.Uint32
+}
+
+// NewTab returns an empty tab on the group's store.
+func (g *Group) NewTab() *Tab { return &Tab{group: g} }
+
+// Clear readies a tab that is closed, or that opened no charge, for another request.
+func (t *Tab) Clear() {
+	for i := range t.Checks {
+		t.Checks[i].Key, t.Checks[i].Scope = "", "" // a pool must not keep a caller's text alive
+	}
+	t.Checks, t.Results = t.Checks[:0], t.Results[:0]
+	t.Failure, t.decided = nil, false
+}
+
+// Decide charges the request to all of its checks or to none, and reports which.
+// It waits as far as each [Check.MaxDelay] allows.
+//
+// If the store fails, the request passes only if every check is [FailOpen] or a
+// shadow. Otherwise Decide returns the error, which wraps [ErrUnavailable] if a
+// check is [FailClosed]. If ctx ends first, it returns ctx's error.
+func (t *Tab) Decide(ctx context.Context) (allowed bool, err error) {
+	if n := len(t.Checks); n <= cap(t.Results) {
+		t.Results = t.Results[:n]
+	} else {
+		t.Results = make([]Result, n, cap(t.Checks))
+	}
+	open, waits := false, false
+	for i := range t.Checks {
+		c := &t.Checks[i]
+		open = open || c.staysOpen()
+		waits = waits || c.MaxDelay > 0
+	}
+	switch t.open = open; {
+	case len(t.Checks) == 0:
+	case waits:
+		err = t.decideOrWait(ctx)
+	case open:
+		err = t.ask(ctx, t.Checks, t.Results)
+	default:
+		err = t.group.store.Decide(ctx, t.Checks, t.Results)
+	}
+	t.decided = true
+	if err != nil {
+		err = t.applyFailurePolicies(ctx, err)
+		return err == nil, err
+	}
+	return passes(t.Checks, t.Results), nil
+}
+
+// staysOpen reports whether the check's charge has to be settled.
+func (c *Check) staysOpen() bool {
+	return c.Mode&Provisional != 0 || c.Limit.HasSlots()
+}
+
+// ask makes one call to the store. A call that opens charges is never abandoned
+// halfway, since nobody would have the receipts to settle them with.
+func (t *Tab) ask(ctx context.Context, checks []Check, results []Result) error {
+	g := t.group
+	if !t.open || g.instant || ctx.Done() == nil {
+		return g.store.Decide(ctx, checks, results)
+	}
+	if _, hasDeadline := ctx.Deadline(); hasDeadline || t.cancellable {
+		return g.decideApart(ctx, checks, results)
+	}
+	return g.store.Decide(context.WithoutCancel(ctx), checks, results)
+}
+
+// decideApart decides on a goroutine of its own, so that it can return when ctx
+// ends. The goroutine then gives back whatever the store goes on to charge.
+func (g *Group) decideApart(ctx context.Context, checks []Check, results []Result) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	type outcome struct {
+		err      error
+		panicked any
+	}
+	own := &Tab{group: g, Checks: slices.Clone(checks), Results: make([]Result, len(results))}
+	outcomes := make(chan outcome)
+	go func() {
+		var o outcome
+		defer func() {
+			o.panicked = recover()
+			select {
+			case outcomes <- o:
+			case <-ctx.Done():
+				if o.err == nil && o.panicked == nil {
+					for i := range own.Checks {
+						own.SetCost(i, 0)
+					}
+					_ = own.Settle(ctx) // the caller has left
+				}
+			}
+		}()
+		o.err = g.store.Decide(context.WithoutCancel(ctx), own.Checks, own.Results)
+	}()
+
+	select {
+	case o := <-outcomes:
+		if o.panicked != nil {
+			panic(o.panicked) // where the caller can recover it
+		}
+		copy(results, own.Results)
+		return o.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// applyFailurePolicies fills in the results of a request that the store did not
+// decide, and returns nil if it passes all the same. A store that can count
+// locally, as redisstore does, fails only for a check that fails closed.
+func (t *Tab) applyFailurePolicies(ctx context.Context, cause error) error {
+	callerLeft := errors.Is(cause, ctx.Err())
+	if !callerLeft {
+		t.report(cause)
+	}
+	t.Failure = cause
+	allowed, now := !callerLeft, time.Now().UnixMicro()
+	for i := range t.Checks {
+		c, r := &t.Checks[i], &t.Results[i]
+		*r = Result{Allowed: c.Mode&Shadow != 0 || c.OnFailure == FailOpen, Degraded: !callerLeft, Receipt: Receipt{At: now}}
+		if r.Allowed {
+			r.Limit, r.Remaining = c.Limit.Burst(), c.Limit.Burst()
+			continue
+		}
+		allowed = false
+		if c.OnFailure == FailClosed && !callerLeft && !errors.Is(t.Failure, ErrUnavailable) {
+			t.Failure = fmt.Errorf("%w: %w", ErrUnavailable, cause)
+		}
+	}
+	if allowed {
+		return nil
+	}
+	return t.Failure
+}
+
+func (t *Tab) report(err error) {
+	if t.OnError != nil {
+		t.OnError(err)
+	}
+}

@@ -1,0 +1,152 @@
+package middleware
+
+import (
+	"cmp"
+	"math/bits"
+	"net/http"
+	"net/netip"
+	"slices"
+
+	"github.com/ratelayer/ratelayer/limiter"
+	"github.com/ratelayer/ratelayer/middleware/internal/bodyfield"
+	"github.com/ratelayer/ratelayer/middleware/internal/param"
+	"github.com/ratelayer/ratelayer/middleware/internal/route"
+)
+
+// collect makes the checks of the layers that apply to r. It never visits a
+// layer whose routes do not match.
+func (x *exchange) collect(r *http.Request) {
+	p := x.plan
+	if !x.selectByRoute(r) || x.exempt(r) {
+		return
+	}
+	method := route.MethodOf(r)
+	for word, ids := range x.selected {
+		for ; ids != 0; ids &= ids - 1 {
+			l := &p.layers[word*64+bits.TrailingZeros64(ids)]
+			if (l.Methods != nil || l.ExceptMethods != nil) && !l.covers(&method) {
+				continue
+			}
+			if l.When == nil || !param.Surely(false, l.When, r) {
+				x.add(l, r)
+			} else if flaw := bodyFlaw(r); flaw != nil { // the condition may have been true
+				*x.next() = l.check
+				x.keep(l, flaw)
+			}
+		}
+	}
+}
+
+// selectByRoute returns false if the route is exempt.
+func (x *exchange) selectByRoute(r *http.Request) bool {
+	p := x.plan
+	if p.routes.Empty() && p.except.Empty() {
+		return true
+	}
+	copy(x.selected, p.unrouted)
+	p.routes.MatchAny(r, x.selected)
+	if p.except.Empty() {
+		return true
+	}
+	clear(x.spared)
+	p.except.MatchEvery(r, x.spared)
+	for word, ids := range x.spared {
+		x.selected[word] &^= ids
+	}
+	return !x.spared.Has(p.exemptID())
+}
+
+func (x *exchange) exempt(r *http.Request) bool {
+	p := x.plan
+	if len(p.Exempt.IPs) > 0 && p.exemptIPs.Contains(x.clientAddr(r)) && !p.clientIP.StandsIn(r) {
+		return true
+	}
+	bodyfield.TakeDoubt(r) // what was asked before this middleware is not its concern
+	if p.Exempt.When == nil {
+		return false
+	}
+	exempt := param.Surely(true, p.Exempt.When, r)
+	return bodyfield.TakeDoubt(r) == bodyfield.NoDoubt && exempt
+}
+
+func (x *exchange) clientAddr(r *http.Request) netip.Addr {
+	if !x.addr.IsValid() {
+		x.addr = x.plan.clientIP.Addr(r)
+	}
+	return x.addr
+}
+
+// bodyFlaw reports that a layer's functions have asked for a body field that is
+// in doubt.
+func bodyFlaw(r *http.Request) *reason {
+	switch bodyfield.TakeDoubt(r) {
+	case bodyfield.Unclear:
+		return unclearBody
+	case bodyfield.TooLong:
+		return bodyTooLong
+	default:
+		return nil
+	}
+}
+
+// add makes l's check for r, unless the caller is unlimited.
+func (x *exchange) add(l *layer, r *http.Request) {
+	c := x.next()
+	*c = l.check
+	if l.Key != nil {
+		if c.Key = l.Key(r); c.Key == "" && l.RequireKey {
+			x.keep(l, cmp.Or(bodyFlaw(r), missingKey))
+			return
+		}
+	}
+	if l.LimitFor != nil {
+		c.Limit = l.callerLimit(x.plan, r)
+	}
+	if c.Limit.Algorithm() == limiter.AlgorithmUnlimited {
+		if flaw := bodyFlaw(r); flaw != nil { // the handler may find a caller who is not
+			x.keep(l, flaw)
+		}
+		c.Key = ""
+		return
+	}
+	if l.countsByIP(c.Key) {
+		c.IP = x.plan.clientIP.Group(x.clientAddr(r))
+	}
+	if l.Scope != nil {
+		c.Scope = l.Scope(r)
+	}
+	if l.Cost != nil {
+		c.Cost = l.Cost(r)
+	}
+	flaw := bodyFlaw(r)
+	if flaw == nil && l.lacksKey(c) {
+		l.warnNoKey(x.plan)
+	}
+	x.keep(l, flaw)
+}
+
+// next returns the place for another check, which keep then adds. Making a check
+// in place saves copying it.
+func (x *exchange) next() *limiter.Check {
+	t := x.tab
+	n := len(t.Checks)
+	if n == cap(t.Checks) {
+		t.Checks = slices.Grow(t.Checks, 1)
+	}
+	return &t.Checks[:n+1][n]
+}
+
+func (x *exchange) keep(l *layer, flaw *reason) {
+	t := x.tab
+	n := len(t.Checks)
+	t.Checks, x.layers = t.Checks[:n+1], append(x.layers, applied{l, flaw})
+	c := &t.Checks[n]
+	if flaw != nil {
+		// A limit of 0 makes it a refusal like any other, whatever the store's health.
+		c.Limit, c.OnFailure = limiter.FixedWindow(0, limiter.MinPeriod), limiter.CountLocally
+	}
+	if c.Mode&limiter.Provisional != 0 {
+		x.needsOutcome, x.headersWait = true, x.headersWait || !l.Shadow
+	}
+	x.hasSlots = x.hasSlots || c.Limit.HasSlots()
+}
