@@ -83,7 +83,7 @@ func TestEveryConfigFieldCanBeSet(t *testing.T) {
 	full, err := policy.Parse("p.yaml", []byte(version1(t)), opts)
 	require.NoError(t, err)
 	opts.ClientIP = func(*http.Request) netip.Addr { return netip.IPv6Loopback() }
-	rest, err := policy.Parse("p.yaml", []byte(oneLayer("1/s")+"headers: {dialect: draft-8}"), opts)
+	rest, err := policy.Parse("p.yaml", []byte(oneLayer("1/s", "max_delay: 500ms")+"headers: {dialect: draft-8}"), opts)
 	require.NoError(t, err)
 
 	set := map[string]bool{"ClientIP.Logger": true} // the middleware passes its own on
@@ -187,4 +187,12 @@ func FuzzParse(f *testing.F) {
 		table, _, _ := strings.Cut(p.Markdown(), "\n\n")
 		require.Len(t, strings.Split(strings.TrimSpace(table), "\n"), 2+len(p.Config().Layers))
 	})
+}
+
+func TestMaxDelay(t *testing.T) {
+	p := parse(t, oneLayer("10/s", "max_delay: 500 ms"))
+	assert.Equal(t, 500*time.Millisecond, p.Config().Layers[0].MaxDelay)
+	assert.Contains(t, p.Markdown(), "delayed by up to 500ms")
+	assert.Contains(t, mistakes(t, oneLayer("10/s", "max_delay: 500")), "p.yaml:4: layers[0].max_delay")
+	assert.Contains(t, mistakes(t, oneLayer("10/s", "max_delay: -1s")), "p.yaml:4: layers[0].max_delay")
 }

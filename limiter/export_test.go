@@ -1,0 +1,3 @@
+package limiter
+
+func QueuesInUse() int { return int(queues.count.Load()) }
