@@ -9,6 +9,7 @@ linters:
     - bodyclose
     - copyloopvar
     - errorlint
+    - exhaustive
     - gocritic
     - intrange
     - misspell
@@ -22,6 +23,8 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    exhaustive: # a new algorithm must not fall through a switch unnoticed
+      default-signifies-exhaustive: true
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -2,8 +2,9 @@
 //
 // A [Limit] says how much may pass: [FixedWindow], [SlidingWindow],
 // [TokenBucket], [SlidingLog], [Daily], [Monthly] or [InFlight]. A [Limiter]
-// applies one to any number of keys, and keeps its counters in a [Store]. For
-// HTTP, and for several limits in one decision, use package middleware.
+// applies one to any number of keys, and keeps its counters in a [Store]. A
+// [Group] decides several limits together. For HTTP, use package middleware.
+// All three run on one engine, the [Tab].
 //
 // # Sharing
 //

@@ -9,6 +9,9 @@
 //
 //	handler := authenticate(mw.Handler(router))
 //
+// [Middleware.With] declares a limit at its route, and [Middleware.Admit] decides
+// a call that has no ResponseWriter.
+//
 // A key that nobody has authenticated, such as an e-mail address on a login
 // form, can be changed on every request. Put a layer without a Key beside it,
 // which counts by client address.

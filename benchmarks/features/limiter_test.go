@@ -15,7 +15,7 @@ import (
 	"github.com/ratelayer/ratelayer/store/memstore"
 )
 
-type call func(ctx context.Context, l *limiter.Limiter, key string) bool
+type operation func(ctx context.Context, l *limiter.Limiter, key string) bool
 
 func allow(ctx context.Context, l *limiter.Limiter, key string) bool {
 	res, err := l.Allow(ctx, key)
@@ -29,7 +29,7 @@ func reserve(ctx context.Context, l *limiter.Limiter, key string) bool {
 
 func BenchmarkLimiter(b *testing.B) {
 	eachBackend(b, func(b *testing.B, backend backend) {
-		run := func(name string, limit limiter.Limit, keyFormat string, call call) {
+		run := func(name string, limit limiter.Limit, keyFormat string, call operation) {
 			b.Run(name, func(b *testing.B) {
 				l, err := limiter.New(backend.newStore(), "subject", limit)
 				require.NoError(b, err)

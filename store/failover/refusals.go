@@ -11,21 +11,21 @@ import (
 )
 
 const (
-	refusalSlots = 1 << 14
-	versionSlots = 1 << 10
+	refusalPlaces = 1 << 14
+	versionPlaces = 1 << 10
 )
 
 // refusals remembers recent refusals by a hash of their checks. Each has one
-// slot, which the newest takes, so memory is bounded and nothing needs sweeping.
+// place, which the newest takes, so memory is bounded and nothing needs sweeping.
 type refusals struct {
 	longest  time.Duration
 	seed     maphash.Seed
 	origin   time.Time
 	recalled atomic.Uint64
-	slots    atomic.Pointer[[refusalSlots]atomic.Pointer[refusal]] // nil until the first refusal
+	places   atomic.Pointer[[refusalPlaces]atomic.Pointer[refusal]] // nil until the first refusal
 	// versions count the resets and refunds of the counters that hash to each.
 	// They go into a question's hash, so that a change makes it a new question.
-	versions [versionSlots]atomic.Uint32
+	versions [versionPlaces]atomic.Uint32
 }
 
 // A question stands for a request's checks. The zero value is a request whose
@@ -61,7 +61,7 @@ func (m *refusals) question(checks []limiter.Check) question {
 			return question{}
 		}
 		counter := m.counter(c)
-		version := m.versions[counter%versionSlots].Load()
+		version := m.versions[counter%versionPlaces].Load()
 		hash = maphash.Comparable(m.seed, link{hash, counter, uint64(version), c.Cost, c.Limit})
 	}
 	return question{hash, time.Since(m.origin)}
@@ -77,11 +77,11 @@ func (m *refusals) counter(c *limiter.Check) uint64 {
 
 // recall returns the refusal that the question got a moment ago, or nil.
 func (m *refusals) recall(q question) *refusal {
-	slots := m.slots.Load()
-	if slots == nil || q.hash == 0 {
+	places := m.places.Load()
+	if places == nil || q.hash == 0 {
 		return nil
 	}
-	known := slots[q.hash%refusalSlots].Load()
+	known := places[q.hash%refusalPlaces].Load()
 	if known == nil || known.hash != q.hash || q.asked >= known.until {
 		return nil
 	}
@@ -112,14 +112,14 @@ func (m *refusals) remember(q question, checks []limiter.Check, results []limite
 			lasts = min(lasts, r.RetryAfter)
 		}
 	}
-	if m.slots.Load() == nil {
-		m.slots.CompareAndSwap(nil, new([refusalSlots]atomic.Pointer[refusal]))
+	if m.places.Load() == nil {
+		m.places.CompareAndSwap(nil, new([refusalPlaces]atomic.Pointer[refusal]))
 	}
-	m.slots.Load()[q.hash%refusalSlots].Store(&refusal{q.hash, time.Since(m.origin), q.asked + lasts, slices.Clone(results)})
+	m.places.Load()[q.hash%refusalPlaces].Store(&refusal{q.hash, time.Since(m.origin), q.asked + lasts, slices.Clone(results)})
 }
 
 // forget drops the refusals that involve the check's counter, including those
 // whose answer is still on its way.
 func (m *refusals) forget(c *limiter.Check) {
-	m.versions[m.counter(c)%versionSlots].Add(1)
+	m.versions[m.counter(c)%versionPlaces].Add(1)
 }

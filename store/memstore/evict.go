@@ -34,7 +34,7 @@ const (
 
 // score orders live keys for eviction. Within a band it is the logarithm of the
 // share used times the time left.
-func score(s *slot, now int64) int {
+func score(s *cell, now int64) int {
 	timeLeft := bits.Len64(uint64(s.expires() - now))
 	if r := s.rank(); r >= rankSpent {
 		return band*int(1+r-rankSpent) + timeLeft
@@ -62,7 +62,7 @@ const (
 // spread evenly, so a layer's cheapest in one shard are among its cheapest of all.
 // No lock may be held.
 func (s *Store) makeRoom(written ...uint64) {
-	spared := s.copySlots(make([]slot, 0, 16), written)
+	spared := s.copyCells(make([]cell, 0, 16), written)
 	// Two rounds without progress find any victim, a refused one too. The bound
 	// ends the loop when other goroutines keep changing what there is to find.
 	for tried, idle, passedOver := 0, 0, 0; s.overCap() && idle < 2*len(s.shards); tried++ {
@@ -90,8 +90,8 @@ func (s *Store) makeRoom(written ...uint64) {
 	}
 }
 
-// copySlots appends the slots of the hashes that have one.
-func (s *Store) copySlots(copies []slot, hashes []uint64) []slot {
+// copyCells appends the cells of the hashes that have one.
+func (s *Store) copyCells(copies []cell, hashes []uint64) []cell {
 	for _, hash := range hashes {
 		sh := s.shard(hash)
 		sh.mu.Lock()
@@ -111,8 +111,8 @@ type sample struct {
 }
 
 func (sh *shard) sample(v *victims, now int64) (found sample) {
-	for i := 0; i < len(sh.table.slots) && found.live+found.expired < sampleSize; i++ {
-		switch s := &sh.table.slots[i]; {
+	for i := 0; i < len(sh.table.cells) && found.live+found.expired < sampleSize; i++ {
+		switch s := &sh.table.cells[i]; {
 		case s.id == 0:
 		case s.expires() <= now:
 			found.expired++
@@ -154,7 +154,7 @@ func (sh *shard) evict(v *victims, c cut, now int64, l *ledger) (expired, evicte
 	}
 	// Keys that tie at the cut go evenly along the table, or one end would clog.
 	owed := 0
-	dropped := sh.removeIf(l, func(s *slot) bool {
+	dropped := sh.removeIf(l, func(s *cell) bool {
 		if s.expires() <= now {
 			return true
 		}

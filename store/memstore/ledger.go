@@ -11,8 +11,8 @@ import (
 	"github.com/ratelayer/ratelayer/limiter"
 )
 
-// A tag says whose entries a slot counts as. No tag is 0, which lets 0 mark an
-// empty slot.
+// A tag says whose entries a cell counts as. No tag is 0, which lets 0 mark an
+// empty cell.
 type tag uint16
 
 const (
@@ -30,8 +30,8 @@ const (
 	firstOwnTag tag = 3
 )
 
-// A ledger counts the entries that each layer holds. A slot's entries are added
-// and taken away under its shard's lock, so a layer whose count is 0 has no slot
+// A ledger counts the entries that each layer holds. A cell's entries are added
+// and taken away under its shard's lock, so a layer whose count is 0 has no cell
 // anywhere, and its tag can go to another.
 type ledger struct {
 	// layers is replaced and never changed, so that reading it takes no lock.
@@ -61,7 +61,7 @@ func (l *ledger) start() {
 	l.layers.Store(&layerSet{byTag: []*layer{tagOverflow: {tag: tagOverflow}}})
 }
 
-// addKey counts the entries of a new key, and returns the tag for its slot.
+// addKey counts the entries of a new key, and returns the tag for its cell.
 func (l *ledger) addKey(c *limiter.Check, entries int) tag {
 	n := int64(entries)
 	if c.Limit.HasSlots() {
@@ -75,7 +75,7 @@ func (l *ledger) addKey(c *limiter.Check, entries int) tag {
 	return l.addLayer(c.Layer, n)
 }
 
-// add counts a change in the entries of slots that already have a tag.
+// add counts a change in the entries of cells that already have a tag.
 func (l *ledger) add(t tag, entries int) {
 	switch n := int64(entries); {
 	case n == 0:

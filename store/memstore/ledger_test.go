@@ -21,18 +21,18 @@ func charge(t *testing.T, s *Store, layer, key string, limit limiter.Limit) limi
 	return results[0]
 }
 
-// assertBalanced compares every count in the ledger with the slots.
+// assertBalanced compares every count in the ledger with the cells.
 func assertBalanced(t *testing.T, s *Store) {
-	inSlots, inLedger := map[tag]int64{}, map[tag]int64{}
+	inCells, inLedger := map[tag]int64{}, map[tag]int64{}
 	for i := range s.shards {
-		for _, slot := range s.shards[i].table.slots {
-			if slot.id != 0 {
-				inSlots[slot.tag()] += int64(slot.entries())
+		for _, cell := range s.shards[i].table.cells {
+			if cell.id != 0 {
+				inCells[cell.tag()] += int64(cell.entries())
 			}
 		}
 	}
-	assert.Equal(t, inSlots[tagInFlight], s.ledger.inFlight.Load())
-	delete(inSlots, tagInFlight)
+	assert.Equal(t, inCells[tagInFlight], s.ledger.inFlight.Load())
+	delete(inCells, tagInFlight)
 	capped := int64(0)
 	for _, l := range s.ledger.layers.Load().byTag {
 		if l != nil && l.entries.Load() != 0 {
@@ -40,7 +40,7 @@ func assertBalanced(t *testing.T, s *Store) {
 			capped += l.entries.Load()
 		}
 	}
-	assert.Equal(t, inSlots, inLedger)
+	assert.Equal(t, inCells, inLedger)
 	assert.Equal(t, capped, s.ledger.capped.Load())
 }
 

@@ -79,10 +79,10 @@ func (s *Store) Decide(_ context.Context, checks []limiter.Check, results []limi
 		return nil
 	}
 	// The buffers keep all but the longest requests off the heap.
-	counters, held := make([]counter, 0, 16), make([]uint64, 0, 16)
+	counters, held := make([]location, 0, 16), make([]uint64, 0, 16)
 	for i := range checks {
 		hash := s.hasher.sum(&checks[i])
-		counters, held = append(counters, counter{hash: hash}), addSorted(held, s.shardIndex(hash))
+		counters, held = append(counters, location{hash: hash}), addSorted(held, s.shardIndex(hash))
 	}
 	for _, i := range held { // in one order for everyone, so that nobody deadlocks
 		now = s.shards[i].lock(now)
@@ -98,15 +98,15 @@ func (s *Store) Decide(_ context.Context, checks []limiter.Check, results []limi
 			blocked = state.Blocks(&checks[i], now)
 		}
 	}
-	overCap, slotsMoved := false, false
+	overCap, cellsMoved := false, false
 	for i, c := range counters {
 		sh := s.shard(c.hash)
-		if slotsMoved {
+		if cellsMoved {
 			c = sh.find(c.hash)
 		}
 		overCap = s.decide(sh, c, &checks[i], now, blocked, &results[i]) || overCap
 		blocked = blocked || checks[i].Refuses(&results[i])
-		slotsMoved = slotsMoved || c.slot == nil // they may, to make room for a new key
+		cellsMoved = cellsMoved || c.cell == nil // they may, to make room for a new key
 	}
 
 	for _, i := range held {
@@ -155,7 +155,7 @@ func (s *Store) decideOne(hash uint64, c *limiter.Check, now int64, r *limiter.R
 }
 
 // decide needs the shard locked. It reports whether the store went over its cap.
-func (s *Store) decide(sh *shard, c counter, check *limiter.Check, now int64, blocked bool, r *limiter.Result) (overCap bool) {
+func (s *Store) decide(sh *shard, c location, check *limiter.Check, now int64, blocked bool, r *limiter.Result) (overCap bool) {
 	var state limiter.State
 	sh.load(c, &state)
 	state.Decide(check, now, blocked, r)

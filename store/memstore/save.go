@@ -7,24 +7,24 @@ import (
 )
 
 // save writes a state to its locked shard, and reports whether that took the
-// store over its cap. A state that has become fresh keeps its slot until the
+// store over its cap. A state that has become fresh keeps its cell until the
 // next sweep, as its key is likely to be back.
-func (s *Store) save(sh *shard, c counter, check *limiter.Check, now int64, state *limiter.State, r rank) (overCap bool) {
+func (s *Store) save(sh *shard, c location, check *limiter.Check, now int64, state *limiter.State, r rank) (overCap bool) {
 	switch {
-	case c.slot == nil:
+	case c.cell == nil:
 		return state.Expires() > now && s.saveNew(sh, c.hash, check, now, state, r)
-	case !c.slot.boxed() && fitsSlot(state):
-		sh.savePlain(c.slot, state, r)
+	case !c.cell.boxed() && fitsCell(state):
+		sh.savePlain(c.cell, state, r)
 		return false
 	}
-	before := c.slot.entries()
-	sh.saveBoxed(c.slot, state, r)
-	grown := c.slot.entries() - before
+	before := c.cell.entries()
+	sh.saveBoxed(c.cell, state, r)
+	grown := c.cell.entries() - before
 	if grown == 0 {
 		return false
 	}
-	s.ledger.add(c.slot.tag(), grown)
-	return grown > 0 && s.grew(c.slot.tag())
+	s.ledger.add(c.cell.tag(), grown)
+	return grown > 0 && s.grew(c.cell.tag())
 }
 
 func (s *Store) saveNew(sh *shard, hash uint64, check *limiter.Check, now int64, state *limiter.State, r rank) (overCap bool) {
@@ -35,7 +35,7 @@ func (s *Store) saveNew(sh *shard, hash uint64, check *limiter.Check, now int64,
 			sh.table.resize()
 		}
 	}
-	if added := sh.table.insert(hash, t); fitsSlot(state) {
+	if added := sh.table.insert(hash, t); fitsCell(state) {
 		sh.savePlain(added, state, r)
 	} else {
 		sh.saveBoxed(added, state, r)
@@ -45,7 +45,7 @@ func (s *Store) saveNew(sh *shard, hash uint64, check *limiter.Check, now int64,
 
 // inFlightSweepIsDue reports whether a new in-flight key should sweep a shard of
 // so many keys. The cap does not limit in-flight states, so finished ones would
-// otherwise fill all the free slots of a large table, each with its box. Drawing
+// otherwise fill all the free cells of a large table, each with its box. Drawing
 // lots keeps them to about one key in 32, and needs no counter in the shard.
 func inFlightSweepIsDue(keys int) bool {
 	return rand.N(max(keys/32, 64)) == 0

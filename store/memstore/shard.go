@@ -35,19 +35,19 @@ func (sh *shard) unlock(now int64) {
 	sh.mu.Unlock()
 }
 
-// A counter is a hash and its slot, which is nil for a key that is not there.
-type counter struct {
+// A location is a hash and its cell, which is nil for a key that is not there.
+type location struct {
 	hash uint64
-	slot *slot
+	cell *cell
 }
 
-func (sh *shard) find(hash uint64) counter {
-	return counter{hash, sh.table.find(hash)}
+func (sh *shard) find(hash uint64) location {
+	return location{hash, sh.table.find(hash)}
 }
 
 // load fills in a zero state.
-func (sh *shard) load(c counter, state *limiter.State) {
-	switch s := c.slot; {
+func (sh *shard) load(c location, state *limiter.State) {
+	switch s := c.cell; {
 	case s == nil:
 	case s.boxed():
 		*state = *sh.boxes[s.id]
@@ -56,20 +56,20 @@ func (sh *shard) load(c counter, state *limiter.State) {
 	}
 }
 
-// fitsSlot reports whether the state has neither a log nor a lockout.
-func fitsSlot(state *limiter.State) bool {
+// fitsCell reports whether the state has neither a log nor a lockout.
+func fitsCell(state *limiter.State) bool {
 	return int64(len(state.Counter.Log)|len(state.Pending.Log))|state.LockedUntil == 0
 }
 
-// savePlain saves a state that fits its slot.
-func (sh *shard) savePlain(s *slot, state *limiter.State, r rank) {
+// savePlain saves a state that fits its cell.
+func (sh *shard) savePlain(s *cell, state *limiter.State, r rank) {
 	c := &state.Counter
 	sh.soonest = min(sh.soonest, c.Expires)
 	s.meta, s.used, s.aux = uint64(c.Expires)<<8|uint64(r)<<1, c.Used, c.Aux
 }
 
-// saveBoxed saves a state that does not fit its slot, or once did not.
-func (sh *shard) saveBoxed(s *slot, state *limiter.State, r rank) {
+// saveBoxed saves a state that does not fit its cell, or once did not.
+func (sh *shard) saveBoxed(s *cell, state *limiter.State, r rank) {
 	sh.soonest = min(sh.soonest, state.Expires())
 	s.meta = uint64(state.Expires())<<8 | uint64(r)<<1 | 1
 	box := sh.boxes[s.id]
@@ -92,9 +92,9 @@ func (sh *shard) saveBoxed(s *slot, state *limiter.State, r rank) {
 	s.used = max(s.used, entries)
 }
 
-// entriesOf returns the entries that a state counts as in a new slot.
+// entriesOf returns the entries that a state counts as in a new cell.
 func entriesOf(state *limiter.State) int {
-	if fitsSlot(state) {
+	if fitsCell(state) {
 		return 1
 	}
 	return boxedEntries(state)
@@ -109,17 +109,17 @@ func (sh *shard) sweep(now int64, l *ledger) int {
 	if sh.soonest > now {
 		return 0
 	}
-	return sh.removeIf(l, func(s *slot) bool { return s.expires() <= now })
+	return sh.removeIf(l, func(s *cell) bool { return s.expires() <= now })
 }
 
 // removeIf returns the number of keys dropped. It takes their entries off the
 // ledger, and gives back memory that is left idle.
-func (sh *shard) removeIf(l *ledger, drop func(*slot) bool) (dropped int) {
+func (sh *shard) removeIf(l *ledger, drop func(*cell) bool) (dropped int) {
 	// Most of what goes is one layer's, so the ledger is told only when the tag changes.
 	owner, freed := tag(0), 0
 	before := sh.table.used
 	sh.soonest = math.MaxInt64
-	sh.table.removeIf(func(s *slot) bool {
+	sh.table.removeIf(func(s *cell) bool {
 		if !drop(s) {
 			sh.soonest = min(sh.soonest, s.expires())
 			return false

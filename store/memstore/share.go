@@ -3,11 +3,11 @@ package memstore
 // victims says which keys one eviction may take.
 type victims struct {
 	layers [tagMask + 1]bool // by tag
-	// spared is copies of the slots whose write called for the eviction.
-	spared []slot
+	// spared is copies of the cells whose write called for the eviction.
+	spared []cell
 }
 
-func (v *victims) include(s *slot) bool {
+func (v *victims) include(s *cell) bool {
 	if !v.layers[s.tag()] {
 		return false
 	}

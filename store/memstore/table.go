@@ -2,26 +2,26 @@ package memstore
 
 import "math/bits"
 
-// A slot is one counter in 24 bytes, with no pointer for the collector to follow.
+// A cell is one counter in 24 bytes, with no pointer for the collector to follow.
 //
 // The tag takes the place of the hash's lowest bits. That loses little, since
 // those bits choose the shard: a new key has to differ only from the 4,000 or so
 // in its own shard, and matches one of them about once in 2×10¹² times.
-type slot struct {
+type cell struct {
 	id        uint64 // hash&^tagMask | tag, or 0 when empty
 	meta      uint64 // expiry<<8 | rank<<1 | boxed
 	used, aux uint32
 }
 
-func (s *slot) tag() tag       { return tag(s.id & tagMask) }
-func (s *slot) expires() int64 { return int64(s.meta >> 8) }
-func (s *slot) rank() rank     { return rank(s.meta) >> 1 }
+func (s *cell) tag() tag       { return tag(s.id & tagMask) }
+func (s *cell) expires() int64 { return int64(s.meta >> 8) }
+func (s *cell) rank() rank     { return rank(s.meta) >> 1 }
 
-// boxed reports that the state is too big for the slot. It is then in the
+// boxed reports that the state is too big for the cell. It is then in the
 // shard's boxes, and used is the number of entries that it counts as.
-func (s *slot) boxed() bool { return s.meta&1 != 0 }
+func (s *cell) boxed() bool { return s.meta&1 != 0 }
 
-func (s *slot) entries() int {
+func (s *cell) entries() int {
 	if s.boxed() {
 		return int(s.used)
 	}
@@ -31,66 +31,66 @@ func (s *slot) entries() int {
 // A table is a hash table with linear probing. Its size need not be a power of
 // two, which keeps it between 57% and 80% full as it grows.
 type table struct {
-	slots []slot
+	cells []cell
 	used  int
 }
 
-const minSlots = 8
+const minCells = 8
 
-// home returns where the search for a hash, or for a slot's id, begins. The
+// home returns where the search for a hash, or for a cell's id, begins. The
 // tag's bits play no part in it.
 func (t *table) home(hash uint64) uint64 {
-	i, _ := bits.Mul64(hash|tagMask, uint64(len(t.slots)))
+	i, _ := bits.Mul64(hash|tagMask, uint64(len(t.cells)))
 	return i
 }
 
-func (t *table) find(hash uint64) *slot {
-	slots := t.slots
-	for i := t.home(hash); i < uint64(len(slots)); {
-		switch s := &slots[i]; {
+func (t *table) find(hash uint64) *cell {
+	cells := t.cells
+	for i := t.home(hash); i < uint64(len(cells)); {
+		switch s := &cells[i]; {
 		case s.id == 0:
 			return nil
 		case s.id^hash <= tagMask:
 			return s
 		}
-		if i++; i == uint64(len(slots)) {
+		if i++; i == uint64(len(cells)) {
 			i = 0
 		}
 	}
 	return nil
 }
 
-// vacancy returns the empty slot where a hash that is not in the table belongs.
-func (t *table) vacancy(hash uint64) *slot {
-	slots, i := t.slots, t.home(hash)
-	for slots[i].id != 0 {
-		if i++; i == uint64(len(slots)) {
+// vacancy returns the empty cell where a hash that is not in the table belongs.
+func (t *table) vacancy(hash uint64) *cell {
+	cells, i := t.cells, t.home(hash)
+	for cells[i].id != 0 {
+		if i++; i == uint64(len(cells)) {
 			i = 0
 		}
 	}
-	return &slots[i]
+	return &cells[i]
 }
 
 // insert needs a table that is not full, and a hash that is not in it.
-func (t *table) insert(hash uint64, owner tag) *slot {
+func (t *table) insert(hash uint64, owner tag) *cell {
 	s := t.vacancy(hash)
 	s.id = hash&^tagMask | uint64(owner)
 	t.used++
 	return s
 }
 
-func (t *table) full() bool    { return t.reserved()*5 >= len(t.slots)*4 }
-func (t *table) crowded() bool { return t.reserved()*10 >= len(t.slots)*7 }
-func (t *table) sparse() bool  { return t.reserved()*4 < len(t.slots) && len(t.slots) > minSlots }
+func (t *table) full() bool    { return t.reserved()*5 >= len(t.cells)*4 }
+func (t *table) crowded() bool { return t.reserved()*10 >= len(t.cells)*7 }
+func (t *table) sparse() bool  { return t.reserved()*4 < len(t.cells) && len(t.cells) > minCells }
 
 // reserved counts the first few keys twice. That costs little, and in a small
-// store it puts most keys in the first slot tried.
+// store it puts most keys in the first cell tried.
 func (t *table) reserved() int { return t.used + min(t.used, 64) }
 
-// resize moves the slots to a table of the right size for them.
+// resize moves the cells to a table of the right size for them.
 func (t *table) resize() {
-	old := t.slots
-	t.slots = make([]slot, max(t.reserved()*7/4, minSlots))
+	old := t.cells
+	t.cells = make([]cell, max(t.reserved()*7/4, minCells))
 	for i := range old {
 		if old[i].id != 0 {
 			*t.vacancy(old[i].id) = old[i]
@@ -98,31 +98,31 @@ func (t *table) resize() {
 	}
 }
 
-// removeIf calls drop once for each slot in use, and closes the gaps in place.
-func (t *table) removeIf(drop func(*slot) bool) {
+// removeIf calls drop once for each cell in use, and closes the gaps in place.
+func (t *table) removeIf(drop func(*cell) bool) {
 	if t.used == 0 {
 		return
 	}
-	// Starting at an empty slot, each run of slots is met from its beginning.
+	// Starting at an empty cell, each run of cells is met from its beginning.
 	i := 0
-	for t.slots[i].id != 0 {
+	for t.cells[i].id != 0 {
 		i++
 	}
 	gapInRun := false
-	for range t.slots {
-		if i++; i == len(t.slots) {
+	for range t.cells {
+		if i++; i == len(t.cells) {
 			i = 0
 		}
-		switch s := &t.slots[i]; {
+		switch s := &t.cells[i]; {
 		case s.id == 0:
 			gapInRun = false
 		case drop(s):
-			*s = slot{}
+			*s = cell{}
 			t.used--
 			gapInRun = true
 		case gapInRun:
 			moved := *s
-			*s = slot{}
+			*s = cell{}
 			*t.vacancy(moved.id) = moved
 		}
 	}

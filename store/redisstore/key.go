@@ -15,7 +15,7 @@ import (
 const formatVersion = "1"
 
 const (
-	tagBytes    = 3  // enough to reach all 16,384 slots evenly
+	tagBytes    = 3  // enough to reach all 16,384 hash slots evenly
 	digestBytes = 12 // enough that nobody can find a key that shares another's counter
 	tagLen      = tagBytes / 3 * 4
 	digestLen   = digestBytes / 3 * 4
@@ -101,7 +101,7 @@ func (n *namer) appendDigest(size int) {
 	n.name = base64.RawURLEncoding.AppendEncode(n.name, n.sum[:size])
 }
 
-// tagOf returns the hash tag in a key name, by which Redis picks its slot.
+// tagOf returns the hash tag in a key name, by which Redis picks its hash slot.
 func tagOf(key string) string {
 	end := len(key) - digestLen - len("}")
 	return key[end-tagLen : end]

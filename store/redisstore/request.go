@@ -50,13 +50,13 @@ type grain uint8
 
 const (
 	anyKeys grain = iota
-	oneSlot
-	oneKey // all that a slot takes while it moves to another server
+	oneHashSlot
+	oneKey // all that a hash slot takes while it moves to another server
 )
 
 func (g grain) group(key string) string {
 	switch g {
-	case oneSlot:
+	case oneHashSlot:
 		return tagOf(key)
 	case oneKey:
 		return key
@@ -64,7 +64,7 @@ func (g grain) group(key string) string {
 	return ""
 }
 
-// needsFinerGrain reports that Redis ran nothing because of the keys' slots.
+// needsFinerGrain reports that Redis ran nothing because of the keys' hash slots.
 func needsFinerGrain(err error) bool {
 	return redis.HasErrorPrefix(err, "CROSSSLOT") || redis.HasErrorPrefix(err, "TRYAGAIN")
 }
@@ -127,7 +127,7 @@ func (q *request) run(ctx context.Context, s step, results []limiter.Result) (fa
 	deadline := time.Now().Add(q.router.health.Timeout())
 	g := anyKeys
 	if q.router.sharded.Load() {
-		g = oneSlot
+		g = oneHashSlot
 	}
 	// Batches point into parts, so it must never move: each grain adds at most
 	// one for an item.

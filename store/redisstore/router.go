@@ -37,7 +37,7 @@ type router struct {
 	prompt bool
 	// sharded says that a call's keys must share a hash tag.
 	sharded atomic.Bool
-	// mapped says that the client has fetched the cluster's slots. Until then,
+	// mapped says that the client has fetched the cluster's hash slots. Until then,
 	// asking it for a key's server would wait on the network.
 	mapped atomic.Bool
 

@@ -31,7 +31,7 @@ import (
 )
 
 var standard = []string{
-	"context", "crypto/tls", "crypto/x509", "encoding/json", "errors", "flag", "fmt", "io", "log", "log/slog", "math",
+	"bufio", "context", "crypto/tls", "crypto/x509", "encoding/json", "errors", "flag", "fmt", "io", "log", "log/slog", "math",
 	"net", "net/http", "net/http/httptest",
 	"net/http/httputil", "net/netip", "net/url", "path",
 	"os", "os/signal", "slices", "strconv", "strings", "sync", "syscall", "testing", "testing/synctest", "time",

@@ -21,28 +21,28 @@ const (
 
 var errClock = errors.New("the server's clock keeps jumping, or the server is too slow")
 
-// An exchange sends one batch as script calls. It is pooled for its memory.
-type exchange struct {
+// A trip sends one batch as script calls. It is pooled for its memory.
+type trip struct {
 	calls   []*call
 	groups  map[string]*call
 	pending []*call
 }
 
-var exchanges = sync.Pool{New: func() any { return &exchange{groups: make(map[string]*call)} }}
+var trips = sync.Pool{New: func() any { return &trip{groups: make(map[string]*call)} }}
 
 // send runs the batch and leaves each part's outcome in it. It returns an error
 // if the server served none of them.
 func (l *lane) send(b *batch) (failure error) {
 	limit := l.timeLimit(b.deadline)
-	e := exchanges.Get().(*exchange)
-	defer e.release()
-	e.group(b.parts, l.skew.Load())
+	t := trips.Get().(*trip)
+	defer t.release()
+	t.group(b.parts, l.skew.Load())
 
 	served := false
-	for attempt := 1; len(e.pending) > 0; attempt++ {
-		l.transmit(limit.ctx, e.pending, limit.deadline)
-		again := e.pending[:0]
-		for _, c := range e.pending {
+	for attempt := 1; len(t.pending) > 0; attempt++ {
+		l.transmit(limit.ctx, t.pending, limit.deadline)
+		again := t.pending[:0]
+		for _, c := range t.pending {
 			retry, err := l.receive(c)
 			if retry && attempt < maxAttempts {
 				again = append(again, c)
@@ -54,7 +54,7 @@ func (l *lane) send(b *batch) (failure error) {
 				failure = err
 			}
 		}
-		e.pending = again
+		t.pending = again
 	}
 	if served {
 		return nil
@@ -84,29 +84,29 @@ func (l *lane) timeLimit(deadline time.Time) *timeLimit {
 }
 
 // group makes a pending call of the parts of each group.
-func (e *exchange) group(parts []*part, skew int64) {
+func (t *trip) group(parts []*part, skew int64) {
 	var c *call
 	for i, p := range parts {
 		if i == 0 || p.group != parts[i-1].group {
-			c = e.groups[p.group]
+			c = t.groups[p.group]
 		}
 		if c == nil {
-			if len(e.pending) == len(e.calls) {
-				e.calls = append(e.calls, new(call))
+			if len(t.pending) == len(t.calls) {
+				t.calls = append(t.calls, new(call))
 			}
-			c = e.calls[len(e.pending)]
-			c.skew, e.groups[p.group], e.pending = skew, c, append(e.pending, c)
+			c = t.calls[len(t.pending)]
+			c.skew, t.groups[p.group], t.pending = skew, c, append(t.pending, c)
 		}
 		c.add(p)
 	}
 }
 
-func (e *exchange) release() {
-	for _, c := range e.calls[:len(e.groups)] {
+func (t *trip) release() {
+	for _, c := range t.calls[:len(t.groups)] {
 		c.reset()
 	}
-	clear(e.groups)
-	exchanges.Put(e)
+	clear(t.groups)
+	trips.Put(t)
 }
 
 // transmit makes one attempt at the calls, in one round trip.
