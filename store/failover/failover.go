@@ -16,6 +16,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/ratelayer/ratelayer/internal/probe"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/store/internal/remote"
 	"github.com/ratelayer/ratelayer/store/memstore"
@@ -147,6 +148,9 @@ func (s *Store) Settle(ctx context.Context, checks []limiter.Check, results []li
 // remembered refusals even when the remote store fails. Other processes may
 // repeat a refusal for as long as [Config.Remember].
 func (s *Store) Reset(ctx context.Context, check limiter.Check) error {
+	if probe.Answer(ctx, s) { // Package metrics is looking for this store behind a wrapper.
+		return nil
+	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"math/bits"
 	"sync/atomic"
 
+	"github.com/ratelayer/ratelayer/internal/probe"
 	"github.com/ratelayer/ratelayer/limiter"
 )
 
@@ -186,7 +187,10 @@ func (s *Store) Settle(_ context.Context, checks []limiter.Check, results []limi
 }
 
 // Reset implements [limiter.Store].
-func (s *Store) Reset(_ context.Context, check limiter.Check) error {
+func (s *Store) Reset(ctx context.Context, check limiter.Check) error {
+	if probe.Answer(ctx, s) { // Package metrics is looking for this store behind a wrapper.
+		return nil
+	}
 	hash := s.hasher.sum(&check)
 	sh := s.shard(hash)
 	now := sh.lock(s.clock.now())
