@@ -5,17 +5,17 @@ import (
 	"sync/atomic"
 )
 
-// counters are up to eight counts, each spread over stripes. A stripe is one
-// cache line, so that processors which count in different stripes do not slow
-// each other, as they would on one prometheus.Counter.
+// counters are up to eight counts that many processors add to at once.
+//
+// Processors that write to the same cache line wait for each other, which on a
+// prometheus.Counter costs more than all the rest of the metrics. So the counts
+// are kept 64 times over, in copies called stripes. Each stripe fills one cache
+// line. A request adds to one stripe, and a scrape adds up all of them.
 type counters [1 << stripeBits][8]atomic.Uint64
 
-const (
-	stripeBits = 6
-	// golden is 2^64 over the golden ratio. Its multiples are spread evenly.
-	golden = 0x9E3779B97F4A7C15
-)
+const stripeBits = 6
 
+// sum returns count number i.
 func (c *counters) sum(i int) (total uint64) {
 	for stripe := range c {
 		total += c[stripe][i].Load()
@@ -23,9 +23,10 @@ func (c *counters) sum(i int) (total uint64) {
 	return total
 }
 
-// stripeOf picks a stripe by the address of a request's working memory. That
-// comes from a sync.Pool, and so tends to stay with one processor. When two
-// share a stripe it costs time, and never a count.
+// stripeOf picks a stripe by hashing the address of a value from a sync.Pool. A
+// pool tends to give a processor the same value again, so each processor mostly
+// keeps to one stripe. Two that share a stripe are slower, but lose no count.
 func stripeOf[T any](pooled *T) uint64 {
-	return uint64(reflect.ValueOf(pooled).Pointer()) * golden >> (64 - stripeBits)
+	// This is Fibonacci hashing: multiply by 2^64 over the golden ratio, and keep the top bits.
+	return uint64(reflect.ValueOf(pooled).Pointer()) * 0x9E3779B97F4A7C15 >> (64 - stripeBits)
 }

@@ -1,51 +1,34 @@
 package metrics
 
 import (
-	"iter"
+	"maps"
+	"sync"
 	"sync/atomic"
 )
 
-// A layerTable holds each layer's counters. It only grows, and takes no lock. A
-// Go map would do, but its lookups alone take most of the time that metrics may
-// add to a request. The zero value is empty.
-type layerTable [256]atomic.Pointer[layerEntry]
-
-type layerEntry struct {
-	name   string
-	counts *counters
-	next   atomic.Pointer[layerEntry]
+// layerCounters holds each layer's counters by its name. The zero value is empty.
+type layerCounters struct {
+	// The map is replaced and never changed, so that requests read it without a lock.
+	byName atomic.Pointer[map[string]*counters]
+	adding sync.Mutex
 }
 
-// chain hashes weakly, which is safe because names come from the config.
-func (t *layerTable) chain(name string) *atomic.Pointer[layerEntry] {
-	if name == "" {
-		return &t[0]
+func (l *layerCounters) all() map[string]*counters {
+	if byName := l.byName.Load(); byName != nil {
+		return *byName
 	}
-	return &t[uint8(len(name))+9*name[0]+33*name[len(name)-1]]
+	return nil
 }
 
-// findOrAdd returns the entry for name in the chain that starts at link.
-func findOrAdd(link *atomic.Pointer[layerEntry], name string) *layerEntry {
-	for {
-		switch entry := link.Load(); {
-		case entry == nil:
-			link.CompareAndSwap(nil, &layerEntry{name: name, counts: new(counters)})
-		case entry.name == name:
-			return entry
-		default:
-			link = &entry.next
-		}
+// of returns a layer's counters, which it makes for the layer's first request.
+func (l *layerCounters) of(name string) *counters {
+	if counts := l.all()[name]; counts != nil {
+		return counts
 	}
-}
-
-func (t *layerTable) all() iter.Seq2[string, *counters] {
-	return func(yield func(string, *counters) bool) {
-		for i := range t {
-			for entry := t[i].Load(); entry != nil; entry = entry.next.Load() {
-				if !yield(entry.name, entry.counts) {
-					return
-				}
-			}
-		}
-	}
+	l.adding.Lock()
+	defer l.adding.Unlock()
+	byName := map[string]*counters{name: new(counters)}
+	maps.Copy(byName, l.all()) // If another request has just added the layer, its counters win.
+	l.byName.Store(&byName)
+	return byName[name]
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/ratelayer/ratelayer/store/memstore"
 )
 
-// The counters of requests.
+// These number the counts in the counters of requests.
 const (
 	requestAllowed = iota
 	requestRefused
@@ -29,7 +29,7 @@ const (
 	requestCancelled
 )
 
-// The counters of a layer. The first four are its outcomes.
+// These number the counts in a layer's counters. The first four are its outcomes.
 const (
 	layerAllowed = iota
 	layerRefused
@@ -42,9 +42,10 @@ const (
 // A Collector is a prometheus.Collector for one store and the middlewares that
 // use it. It is safe for concurrent use. Make one with [New].
 type Collector struct {
-	store    timedStore
+	store    *timedStore
+	health   *health
 	requests *counters
-	layers   layerTable
+	layers   layerCounters
 	descs    descs
 
 	reloadsApplied, reloadsRefused atomic.Uint64
@@ -52,18 +53,21 @@ type Collector struct {
 }
 
 // New returns a collector for store. Nil means a new memory store.
+//
+// The store may be wrapped, for tracing say. To find the memory, Redis or
+// failover store inside, the first scrape makes one call to Reset, for a layer
+// named "ratelayer.metrics". A wrapper need only pass on that call's context.
 func New(store limiter.Store) *Collector {
 	if store == nil {
 		store = memstore.New(memstore.Config{})
 	}
-	c := &Collector{requests: new(counters), descs: newDescs()}
-	c.store.init(store)
-	return c
+	timed := &timedStore{Store: store, latency: newLatency()}
+	return &Collector{store: timed, health: newHealth(timed), requests: new(counters), descs: newDescs()}
 }
 
 // Store returns the store given to [New], wrapped so that its decisions are
 // timed and its errors counted. It is for [middleware.Config.Store].
-func (c *Collector) Store() limiter.Store { return &c.store }
+func (c *Collector) Store() limiter.Store { return c.store }
 
 // Observe counts a decision. It is for [middleware.Config.Observe].
 func (c *Collector) Observe(r *http.Request, d *middleware.Decision) {
@@ -75,12 +79,7 @@ func (c *Collector) Observe(r *http.Request, d *middleware.Decision) {
 	c.requests[stripe][outcome].Add(1)
 	for i := range d.Layers {
 		l := &d.Layers[i]
-		chain := c.layers.chain(l.Name)
-		entry := chain.Load()
-		if entry == nil || entry.name != l.Name { // spares the usual case a call
-			entry = findOrAdd(chain, l.Name)
-		}
-		counts := &entry.counts[stripe]
+		counts := &c.layers.of(l.Name)[stripe]
 		counts[layerOutcome(d, l)].Add(1)
 		if l.NoKey {
 			counts[layerNoKey].Add(1)
@@ -106,7 +105,7 @@ func refusalOutcome(r *http.Request, d *middleware.Decision) int {
 	switch {
 	case d.Status == http.StatusTooManyRequests:
 		return requestRefused
-	case d.Err == nil: // the key was missing, or the body that holds it was in doubt
+	case d.Err == nil: // The key was missing, or the body that holds it was in doubt.
 		return requestMissingKey
 	case gaveUp(r.Context(), d.Err):
 		return requestCancelled

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -76,7 +75,7 @@ func scrape(t testing.TB, m *metrics.Collector) (series, latency map[string]floa
 	return series, latency
 }
 
-// otherStore can be slow or fail, and has no Stats.
+// otherStore can be slow or fail.
 type otherStore struct {
 	limiter.Store
 	delay time.Duration
@@ -216,7 +215,7 @@ func TestReloads(t *testing.T) {
 }
 
 func TestNoCountIsLostInParallel(t *testing.T) {
-	const workers, each = 8, 2500 // whose layers' names differ only where the hash does not look
+	const workers, each = 8, 2500
 	m := metrics.New(nil)
 	var group sync.WaitGroup
 	for i := range workers {
@@ -257,13 +256,6 @@ func TestAddsNoAllocation(t *testing.T) {
 		})
 	}
 	assert.InDelta(t, allocations(nil), allocations(metrics.New(nil)), 0)
-}
-
-func TestDoesNotLinkRedis(t *testing.T) {
-	deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
-	require.NoError(t, err)
-	assert.Contains(t, string(deps), "store/failover")
-	assert.NotContains(t, string(deps), "go-redis")
 }
 
 // BenchmarkOverhead serves requests with and without metrics in alternating

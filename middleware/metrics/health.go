@@ -1,0 +1,61 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/ratelayer/ratelayer/store/failover"
+	"github.com/ratelayer/ratelayer/store/memstore"
+)
+
+// A store reports on itself with one of these methods.
+type (
+	memoryStore interface{ Stats() memstore.Stats }
+	remoteStore interface{ Stats() failover.Stats }
+)
+
+// health collects the series that are read from the store at each scrape.
+type health struct {
+	store     *timedStore
+	unwrapper unwrapper
+
+	errors, breaker, remembered, keys, evictions *prometheus.Desc
+}
+
+func newHealth(store *timedStore) *health {
+	return &health{
+		store:      store,
+		unwrapper:  unwrapper{outer: store.Store},
+		errors:     newDesc("store_errors_total", "Calls to the store that failed."),
+		breaker:    newDesc("store_breaker_open", "1 while calls to the remote store, or to one of its shards, are suspended."),
+		remembered: newDesc("store_remembered_refusals_total", "Requests refused without a call to the remote store."),
+		keys:       newDesc("memory_keys", "Live counters in this process."),
+		evictions:  newDesc("memory_evictions_total", "Live counters dropped at the memory cap."),
+	}
+}
+
+func (h *health) describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{h.errors, h.breaker, h.remembered, h.keys, h.evictions} {
+		out <- desc
+	}
+}
+
+func (h *health) collect(s scrape) {
+	errors := h.store.errors.Load()
+	switch store := h.unwrapper.inner().(type) {
+	case memoryStore:
+		h.collectMemory(s, store.Stats())
+	case remoteStore:
+		stats := store.Stats()
+		// This store hides most failures from its callers, so only its own count is true.
+		errors = stats.Errors
+		s.flag(h.breaker, stats.Degraded)
+		s.counter(h.remembered, stats.Remembered)
+		h.collectMemory(s, stats.Local)
+	}
+	s.counter(h.errors, errors)
+}
+
+func (h *health) collectMemory(s scrape, stats memstore.Stats) {
+	s <- prometheus.MustNewConstMetric(h.keys, prometheus.GaugeValue, float64(stats.Keys))
+	s.counter(h.evictions, stats.Evictions)
+}
