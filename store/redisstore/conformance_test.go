@@ -20,6 +20,7 @@ func TestConformance(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			client := start(t)()
 			storetest.Run(t, storetest.Subject{New: func(t *testing.T) (limiter.Store, func(time.Duration)) {
+				t.Cleanup(func() { require.False(t, t.Skipped(), "Redis's clock can step back, so every rule must run") })
 				return stopped(t, client)
 			}})
 		})

@@ -16,6 +16,9 @@ type Subject struct {
 	// New returns an empty store and the way to advance its clock, which must
 	// stand still otherwise. The suite advances it by as little as a microsecond,
 	// and by years.
+	//
+	// One rule passes advance a negative duration, to step the clock back. That
+	// rule is skipped if advance ignores it, as time.Sleep does, or panics.
 	New func(t *testing.T) (store limiter.Store, advance func(time.Duration))
 	// Synctest runs each rule, New included, in a [testing/synctest] bubble. A
 	// store that reads the process's clock can then be advanced with time.Sleep.
@@ -25,7 +28,7 @@ type Subject struct {
 // Run checks every rule. Checks that are decided together always have one
 // scope, so a sharded store need be atomic only within a scope.
 func Run(t *testing.T, subject Subject) {
-	for _, rule := range slices.Concat(algorithmRules(), layerRules(), settleRules(), quotaRules(), timelineRules()) {
+	for _, rule := range slices.Concat(algorithmRules(), layerRules(), settleRules(), quotaRules(), clockRules(), timelineRules()) {
 		t.Run(rule.name, func(t *testing.T) {
 			run := func(t *testing.T) {
 				store, advance := subject.New(t)
