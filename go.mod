@@ -1,30 +1,33 @@
+// These are the lowest versions that work, since each raises an adopter's own.
+// CI also tests the newest, which are in .ci/newest.mod.
+
 module github.com/ratelayer/ratelayer
 
 go 1.26.0
 
 require (
-	github.com/alicebob/miniredis/v2 v2.40.0
-	github.com/go-chi/chi/v5 v5.5.0
-	github.com/gorilla/mux v1.8.1
-	github.com/prometheus/client_golang v1.25.0
-	github.com/redis/go-redis/v9 v9.24.0
+	github.com/alicebob/miniredis/v2 v2.30.0
+	github.com/go-chi/chi/v5 v5.0.12
+	github.com/gorilla/mux v1.8.0
+	github.com/prometheus/client_golang v1.19.1
+	github.com/redis/go-redis/v9 v9.24.0 // Before this, Client.WithTimeout drops the client's hooks.
 	github.com/stretchr/testify v1.12.1
-	go.yaml.in/yaml/v4 v4.0.0
-	golang.org/x/time v0.16.0
-	pgregory.net/rapid v1.3.0
+	go.yaml.in/yaml/v4 v4.0.0-rc.7
+	golang.org/x/time v0.2.0
+	pgregory.net/rapid v1.1.0
 )
 
 require (
+	github.com/alicebob/gopher-json v0.0.0-20200520072559-a9ecdc9d1d3a // indirect
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
-	github.com/kylelemons/godebug v1.1.0 // indirect
-	github.com/munnerz/goautoneg v0.0.0-20191010083416-a7dc8b61c822 // indirect
-	github.com/prometheus/client_model v0.6.3 // indirect
-	github.com/prometheus/common v0.72.0 // indirect
-	github.com/prometheus/procfs v0.22.0 // indirect
-	github.com/yuin/gopher-lua v1.1.1 // indirect
+	github.com/davecgh/go-spew v1.1.1 // indirect
+	github.com/prometheus/client_model v0.5.0 // indirect
+	github.com/prometheus/common v0.48.0 // indirect
+	github.com/prometheus/procfs v0.12.0 // indirect
+	github.com/yuin/gopher-lua v0.0.0-20220504180219-658193537a64 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
 	go.yaml.in/yaml/v3 v3.0.5 // indirect
 	golang.org/x/sys v0.50.0 // indirect
-	google.golang.org/protobuf v1.36.12 // indirect
+	google.golang.org/protobuf v1.33.0 // indirect
 )

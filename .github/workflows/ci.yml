@@ -19,5 +19,7 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version: "1.26"
-          cache-dependency-path: "**/go.sum"
+          cache-dependency-path: |
+            **/go.sum
+            .ci/newest.sum
       - run: bash .ci/run
