@@ -117,7 +117,9 @@ func TestOnlyTheFirstScrapeCallsReset(t *testing.T) {
 			var calls atomic.Int64
 			m := metrics.New(resetting{reset: func(_ context.Context, check limiter.Check) error {
 				calls.Add(1)
-				assert.NoError(t, check.Limit.Validate())
+				if err := check.Limit.Validate(); err != nil {
+					t.Errorf("a store is promised a valid limit: %v", err)
+				}
 				return reset()
 			}})
 			assert.Zero(t, calls.Load())
