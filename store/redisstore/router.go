@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -52,13 +53,21 @@ func newRouter(client redis.UniversalClient, health *remote.Health) *router {
 	r.ring, _ = client.(ringClient)
 	single, ok := client.(*redis.Client)
 	r.sharded.Store(!ok)
-	if ok {
+	if ok && copiesKeepHooks() {
 		// The copy shares the caller's connections, but has options of its own.
 		own := single.WithTimeout(health.Timeout())
 		own.Options().ContextTimeoutEnabled = true
 		r.client, r.prompt = own, own.Options().ContextTimeoutEnabled
 	}
 	return r
+}
+
+// copiesKeepHooks reports whether go-redis is 9.24 or later. Before that, a
+// client's WithTimeout dropped its hooks, and with them the application's tracing.
+func copiesKeepHooks() bool {
+	var minor int
+	_, err := fmt.Sscanf(redis.Version(), "9.%d", &minor)
+	return err == nil && minor >= 24
 }
 
 func (r *router) newLane() *lane {
