@@ -4,6 +4,9 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"strconv"
+
+	"github.com/ratelayer/ratelayer/middleware/internal/rpc"
 )
 
 // A RefuseFunc answers a refused request, normally with d.Status. The rate
@@ -13,12 +16,13 @@ type RefuseFunc func(w http.ResponseWriter, r *http.Request, d *Decision)
 
 // A reason is why a request is refused.
 type reason struct {
-	status int
-	body   string // of the default answer
+	status  int
+	message string
+	body    string // of the default answer to plain HTTP
 }
 
 func newReason(status int, code, message string) *reason {
-	return &reason{status, `{"error":"` + code + `","message":"` + message + `"}` + "\n"}
+	return &reason{status, message, `{"error":"` + code + `","message":"` + message + `"}` + "\n"}
 }
 
 var (
@@ -32,10 +36,29 @@ var (
 	unavailable = newReason(http.StatusServiceUnavailable, "unavailable", "The rate limit could not be checked. Try again shortly.")
 )
 
-func refuseJSON(w http.ResponseWriter, _ *http.Request, d *Decision) {
+// refuseJSON is the default [RefuseFunc]. It answers gRPC, gRPC-Web and Connect
+// calls in their own protocol, and all else with a small JSON body.
+func refuseJSON(w http.ResponseWriter, r *http.Request, d *Decision) {
+	if protocol := rpc.ProtocolOf(r); protocol != rpc.None {
+		rpcError(w.Header(), d).Write(w, r, protocol)
+		return
+	}
 	w.Header()["Content-Type"] = []string{"application/json"}
 	w.WriteHeader(d.Status)
 	_, _ = io.WriteString(w, d.reason.body) // it fails only when the caller has gone
+}
+
+// rpcError takes the wait from Retry-After and not from the decision, because
+// only the field has been raised to Headers.MinRetryAfter.
+func rpcError(h http.Header, d *Decision) rpc.Error {
+	e := rpc.Error{Code: rpc.CodeOf(d.Status), Message: d.reason.message}
+	if seconds, err := strconv.ParseUint(h.Get("Retry-After"), 10, 64); err == nil {
+		e.WaitSeconds = seconds
+	} else {
+		// Nobody knows when a store will be back, so the client picks that wait.
+		e.Final = d.reason != overLimit && d.reason != unavailable
+	}
+	return e
 }
 
 // ProblemDetails is a [RefuseFunc] that answers with RFC 9457 problem details.

@@ -1,0 +1,107 @@
+package rpc
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"strconv"
+)
+
+// A Code is a kind of error, in the spelling of each protocol.
+type Code struct {
+	number uint64 // in gRPC
+	name   string // in Connect
+	status int    // of a unary Connect response
+}
+
+// CodeOf returns the code for the HTTP status of a refusal.
+func CodeOf(status int) Code {
+	switch status {
+	case http.StatusBadRequest:
+		return Code{3, "invalid_argument", http.StatusBadRequest}
+	case http.StatusServiceUnavailable:
+		return Code{14, "unavailable", http.StatusServiceUnavailable}
+	}
+	return Code{8, "resource_exhausted", http.StatusTooManyRequests}
+}
+
+// An Error is the whole answer to a call.
+type Error struct {
+	Code    Code
+	Message string
+	// WaitSeconds is how long the client should wait. 0 names no wait.
+	WaitSeconds uint64
+	// Final reports that the same call would fail again, however late.
+	Final bool
+}
+
+// Write answers r in protocol p, which must not be None.
+func (e Error) Write(w http.ResponseWriter, r *http.Request, p Protocol) {
+	switch p {
+	case ConnectUnary:
+		e.writeConnectUnary(w)
+	case ConnectStream:
+		e.writeConnectStream(w, p.responseType(r))
+	default:
+		e.writeGRPC(w, p.responseType(r))
+	}
+}
+
+// writeGRPC sends what gRPC calls a trailers-only response: the status is among
+// the headers, and there is no body. Clients apply their retry policy to no
+// other kind. It serves gRPC-Web too, whose text form encodes only the body.
+//
+// https://github.com/grpc/grpc/blob/master/doc/PROTOCOL-WEB.md
+func (e Error) writeGRPC(w http.ResponseWriter, contentType string) {
+	h := w.Header()
+	h.Set("Content-Type", contentType)
+	h.Set("Grpc-Status", strconv.FormatUint(e.Code.number, 10))
+	h.Set("Grpc-Message", url.PathEscape(e.Message))
+	switch {
+	case e.Final:
+		h.Set("Grpc-Retry-Pushback-Ms", "-1") // A negative wait stops the client's retries.
+	case e.WaitSeconds > 0:
+		h.Set("Grpc-Retry-Pushback-Ms", strconv.FormatUint(e.WaitSeconds*1000, 10))
+		h.Set("Grpc-Status-Details-Bin", base64.RawStdEncoding.EncodeToString(e.statusProto()))
+	}
+	w.WriteHeader(http.StatusOK)
+}
+
+func (e Error) writeConnectUnary(w http.ResponseWriter) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(e.Code.status)
+	_ = json.NewEncoder(w).Encode(e.connectError()) // It fails only when the caller has gone.
+}
+
+// writeConnectStream sends a stream whose only message is the one that ends it.
+func (e Error) writeConnectStream(w http.ResponseWriter, contentType string) {
+	const endOfStream = 0b10
+	message, _ := json.Marshal(map[string]connectError{"error": e.connectError()}) // Strings always encode.
+	envelope := binary.BigEndian.AppendUint32([]byte{endOfStream}, uint32(len(message)))
+
+	w.Header().Set("Content-Type", contentType)
+	w.WriteHeader(http.StatusOK)
+	_, _ = w.Write(append(envelope, message...)) // It fails only when the caller has gone.
+}
+
+// A connectError is an error as https://connectrpc.com/docs/protocol spells it.
+type connectError struct {
+	Code    string          `json:"code"`
+	Message string          `json:"message"`
+	Details []connectDetail `json:"details,omitempty"`
+}
+
+type connectDetail struct {
+	Type  string `json:"type"`
+	Value string `json:"value"`
+}
+
+func (e Error) connectError() connectError {
+	c := connectError{Code: e.Code.name, Message: e.Message}
+	if e.WaitSeconds > 0 {
+		c.Details = []connectDetail{{retryInfoType, base64.RawStdEncoding.EncodeToString(e.retryInfoProto())}}
+	}
+	return c
+}
