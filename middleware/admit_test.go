@@ -32,11 +32,12 @@ func TestAdmit(t *testing.T) {
 		second := s.Admit(request("GET /", "X-User: ann"))
 		assert.Equal(t, http.StatusTooManyRequests, second.Status)
 		assert.Equal(t, "slots", second.Tightest)
+		assert.Contains(t, second.Message(), "Too many requests")
 		second.WriteHeaders(header)
 		assert.Equal(t, "1", header.Get("Retry-After"))
 		w := httptest.NewRecorder()
 		second.Refuse(w)
-		assert.Equal(t, s.do("GET /", "X-User: ann").Result().Header, w.Result().Header) //nolint:bodyclose // a recorder has nothing to close
+		assert.Equal(t, s.do("GET /", "X-User: ann").Header(), w.Header())
 		second.Done()
 
 		header = http.Header{}
@@ -100,4 +101,22 @@ func TestFailingClosedIsErrUnavailable(t *testing.T) {
 	assert.Equal(t, http.StatusServiceUnavailable, admission.Status)
 	require.ErrorIs(t, admission.Err, limiter.ErrUnavailable)
 	assert.Contains(t, s.log.String(), "down")
+}
+
+func TestAHandlersOwnRefusalCarriesTheQuota(t *testing.T) {
+	admission, header := newService(t, middleware.Config{Layers: layers{{Name: "ip", Limit: perMinute(5)}}}, nil).Admit(request("GET /")), http.Header{}
+	defer admission.Done()
+	admission.Answer(http.StatusTooManyRequests, header)
+	assert.Equal(t, "4", header.Get("X-RateLimit-Remaining"))
+}
+
+func TestAnInnerRefusalIsNoSuccessInAnyProtocol(t *testing.T) {
+	for _, contentType := range []string{"text/plain", "application/grpc", "application/connect+proto"} {
+		inner := newService(t, middleware.Config{Layers: layers{{Name: "inner", Limit: perMinute(1)}}}, nil)
+		outer := newService(t, middleware.Config{Layers: layers{
+			{Name: "billed", Limit: perMinute(9), Key: user, CountIf: func(status int) bool { return !failure(status) }},
+		}}, inner.handler.ServeHTTP)
+		outer.passing(5, "POST /", "X-User: ann", "Content-Type: "+contentType)
+		assert.Equal(t, 8, outer.remaining("billed", ann), contentType)
+	}
 }

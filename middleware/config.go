@@ -29,8 +29,8 @@ type Config struct {
 	// Headers chooses the response headers. The default is X-RateLimit-*.
 	Headers headers.Config
 
-	// Refuse answers refused requests. Nil means a small JSON body; see also
-	// [ProblemDetails].
+	// Refuse answers refused requests. Nil means a small JSON body, or for gRPC
+	// and Connect calls an error of their own; see also [ProblemDetails].
 	Refuse RefuseFunc
 	// Observe is called with each decision, before the request is answered. The
 	// decision is valid only during the call. Layers from [Middleware.With] make a

@@ -32,6 +32,15 @@ type Decision struct {
 	tightest *layer
 }
 
+// Message says why the request was refused, in a sentence for the caller. It is
+// empty if the request passes.
+func (d *Decision) Message() string {
+	if d.reason == nil {
+		return ""
+	}
+	return d.reason.message
+}
+
 // A LayerResult is one layer's part in a [Decision].
 type LayerResult struct {
 	Name string

@@ -6,6 +6,8 @@ import (
 	"net"
 	"net/http"
 	"sync"
+
+	"github.com/ratelayer/ratelayer/middleware/internal/rpc"
 )
 
 // A hold keeps an exchange while the handler runs, for the charges that stay
@@ -90,6 +92,9 @@ func (h *hold) answer(status int, header http.Header) {
 		return
 	}
 	h.answered = true
+	if status == http.StatusOK && len(header) > 0 && rpc.IsRefusal(header) {
+		status = http.StatusTooManyRequests
+	}
 	// A caller who hangs up makes a handler give up, or a proxy write 502, whatever
 	// the outcome would have been.
 	succeeded := status > statusUnwritten && status < http.StatusBadRequest
@@ -108,7 +113,8 @@ func (h *hold) answer(status int, header http.Header) {
 	}
 	_ = x.tab.Settle(h.Context) // the tab logs a failure
 
-	if x.headersWait && header != nil && status != http.StatusTooManyRequests { // a refuser further in keeps its own
+	refusedFurtherIn := status == http.StatusTooManyRequests && (header["Retry-After"] != nil || header["Cache-Control"] != nil)
+	if x.headersWait && header != nil && !refusedFurtherIn {
 		x.writeHeaders(header)
 	}
 }

@@ -52,7 +52,7 @@ func answer(mw *middleware.Middleware, message *http.Request, text string) reply
 		h := http.Header{}
 		admission.WriteHeaders(h)
 		seconds, _ := strconv.Atoi(h.Get("Retry-After")) // It is 0 if no wait is known.
-		return reply{Error: http.StatusText(admission.Status), RetryAfter: seconds}
+		return reply{Error: admission.Message(), RetryAfter: seconds}
 	}
 	return reply{Echo: text}
 }

@@ -102,7 +102,7 @@ func refuse(ctx context.Context, admission *middleware.Admission) error {
 	case http.StatusServiceUnavailable:
 		code = codes.Unavailable
 	}
-	refusal := status.New(code, http.StatusText(admission.Status))
+	refusal := status.New(code, admission.Message())
 	if seconds, err := strconv.Atoi(h.Get("Retry-After")); err == nil {
 		wait := time.Duration(seconds) * time.Second
 		refusal, _ = refusal.WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(wait)}) // It fails only for OK.

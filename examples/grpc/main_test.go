@@ -114,7 +114,7 @@ func TestEveryProtocolSpendsOneQuota(t *testing.T) {
 	stopWatching()
 
 	refused := s.say(conn, "hello")
-	assert.Equal(t, "Too Many Requests", refused.Error)
+	assert.Equal(t, "Too many requests. Wait, and then try again.", refused.Error)
 	assert.InDelta(t, 55, refused.RetryAfter, 5)
 	code, _ := s.get("north-erp")
 	assert.Equal(t, http.StatusTooManyRequests, code)

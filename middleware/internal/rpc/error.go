@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 )
 
 // A Code is a kind of error, in the spelling of each protocol.
@@ -104,4 +105,11 @@ func (e Error) connectError() connectError {
 		c.Details = []connectDetail{{retryInfoType, base64.RawStdEncoding.EncodeToString(e.retryInfoProto())}}
 	}
 	return c
+}
+
+// IsRefusal reports whether a response with status 200 and the header h refuses
+// a call for want of quota, as [Error.Write] would.
+func IsRefusal(h http.Header) bool {
+	return first(h["Grpc-Status"]) == "8" ||
+		h["Retry-After"] != nil && strings.HasPrefix(first(h["Content-Type"]), mediaTypes[ConnectStream])
 }
