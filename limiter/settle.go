@@ -99,17 +99,24 @@ func (t *Tab) Keep(owner sync.Locker) {
 			shortest = l.Period()
 		}
 	}
-	if shortest == 0 {
-		return
+	if shortest > 0 {
+		t.owner = owner
+		t.group.keeper.Keep(&t.lease, (*slotHolder)(t), shortest)
 	}
-	closings := t.closings.Load()
-	t.group.keeper.Keep(&t.lease, shortest, func() {
+}
+
+// A slotHolder is a tab, as its lease sees it.
+type slotHolder Tab
+
+func (h *slotHolder) Renewal() func() {
+	t, owner, closings := (*Tab)(h), h.owner, h.closings.Load()
+	return func() {
 		owner.Lock()
 		defer owner.Unlock()
-		if t.closings.Load() == closings {
+		if t.closings.Load() == closings { // the tab may be another request's by now
 			t.renew()
 		}
-	})
+	}
 }
 
 // renew extends the slots. If it fails, the next renewal tries again.
@@ -126,6 +133,7 @@ func (t *Tab) renew() {
 // other charge stand, even if ctx has ended.
 func (t *Tab) Close(ctx context.Context) error {
 	if t.group.keeper.Drop(&t.lease) {
+		t.owner = nil
 		t.closings.Add(1)
 	}
 	for i := range t.Checks {

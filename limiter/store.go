@@ -146,4 +146,8 @@ type Receipt struct {
 	Units uint32
 	// Open reports that the request was admitted and is not yet settled.
 	Open bool
+
+	// This makes a Result a whole number of 16-byte moves. Without it, the last
+	// two moves of each copy overlap, which makes Allow a tenth slower.
+	_ int64
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -40,6 +41,7 @@ type Tab struct {
 	// stalled reports that the last call to settle failed, perhaps after a long wait.
 	stalled bool
 	lease   lease.Lease
+	owner   sync.Locker // while the lease is kept
 	// closings tells a late renewal that its request is over.
 	closings atomic.Uint32
 }
@@ -49,11 +51,23 @@ func (g *Group) NewTab() *Tab { return &Tab{group: g} }
 
 // Clear readies a tab that is closed, or that opened no charge, for another request.
 func (t *Tab) Clear() {
+	// A pool must not keep a caller's text alive. Writing a pointer can be slow
+	// while the collector runs, so only those that are set are written.
 	for i := range t.Checks {
-		t.Checks[i].Key, t.Checks[i].Scope = "", "" // a pool must not keep a caller's text alive
+		c := &t.Checks[i]
+		if c.Key != "" {
+			c.Key = ""
+		}
+		if c.Scope != "" {
+			c.Scope = ""
+		}
 	}
-	t.Checks, t.Results = t.Checks[:0], t.Results[:0]
-	t.Failure, t.decided = nil, false
+	if t.Failure != nil {
+		t.Failure = nil
+	}
+	t.Checks = t.Checks[:0]
+	t.Results = t.Results[:0]
+	t.decided = false
 }
 
 // Decide charges the request to all of its checks or to none, and reports which.

@@ -11,26 +11,34 @@ import (
 // bound returns a caller's own limit within the layer's MinCount and MaxCount,
 // and with the layer's lockout unless it has one.
 func (l *Layer) bound(limit limiter.Limit) limiter.Limit {
-	lockout := limit.Lockout()
 	if limit.Algorithm() == limiter.AlgorithmUnlimited {
 		if l.MaxCount == 0 {
 			return limit
 		}
 		limit = l.Limit.WithCount(l.MaxCount)
 	}
-	if l.MinCount > 0 || l.MaxCount > 0 {
+	lockout := cmp.Or(limit.Lockout(), l.Limit.Lockout())
+	if !l.plainlyWithin(&limit) {
 		limit = l.boundCount(limit)
 	}
 	if l.MaxCount > 0 && limit.Burst() > l.MaxCount {
 		limit = limit.WithBurst(l.MaxCount)
 	}
-	if lockout == 0 {
-		lockout = l.Limit.Lockout()
+	if lockout != 0 && !limit.HasSlots() {
+		limit = limit.WithLockout(lockout)
 	}
-	if limit.HasSlots() {
-		return limit
+	return limit
+}
+
+// plainlyWithin is the usual case: the layer has no bounds, or the limit differs
+// from the layer's only in a count that is within them.
+func (l *Layer) plainlyWithin(limit *limiter.Limit) bool {
+	if l.MinCount == 0 && l.MaxCount == 0 {
+		return true
 	}
-	return limit.WithLockout(lockout)
+	count := limit.Count()
+	return limit.Algorithm() == l.Limit.Algorithm() && limit.Period() == l.Limit.Period() &&
+		count >= l.MinCount && (count <= l.MaxCount || l.MaxCount == 0)
 }
 
 // boundCount makes the bounds hold in each of the layer's periods.

@@ -30,7 +30,7 @@ func (x *exchange) collect(r *http.Request) {
 			if l.When == nil || !param.Surely(false, l.When, r) {
 				x.add(l, r)
 			} else if flaw := bodyFlaw(r); flaw != nil { // the condition may have been true
-				*x.next() = l.check
+				x.next(l)
 				x.keep(l, flaw)
 			}
 		}
@@ -91,8 +91,7 @@ func bodyFlaw(r *http.Request) *reason {
 
 // add makes l's check for r, unless the caller is unlimited.
 func (x *exchange) add(l *layer, r *http.Request) {
-	c := x.next()
-	*c = l.check
+	c := x.next(l)
 	if l.Key != nil {
 		if c.Key = l.Key(r); c.Key == "" && l.RequireKey {
 			x.keep(l, cmp.Or(bodyFlaw(r), missingKey))
@@ -111,6 +110,8 @@ func (x *exchange) add(l *layer, r *http.Request) {
 	}
 	if l.countsByIP(c.Key) {
 		c.IP = x.plan.clientIP.Group(x.clientAddr(r))
+	} else if c.IP.IsValid() {
+		c.IP = netip.Addr{}
 	}
 	if l.Scope != nil {
 		c.Scope = l.Scope(r)
@@ -125,25 +126,32 @@ func (x *exchange) add(l *layer, r *http.Request) {
 	x.keep(l, flaw)
 }
 
-// next returns the place for another check, which keep then adds. Making a check
-// in place saves copying it.
-func (x *exchange) next() *limiter.Check {
+// next returns the place for l's check, which keep then adds. The last request
+// mostly had the same layer there, and then it need not be copied again: add
+// overwrites all that depends on the request.
+func (x *exchange) next(l *layer) *limiter.Check {
 	t := x.tab
 	n := len(t.Checks)
-	if n == cap(t.Checks) {
-		t.Checks = slices.Grow(t.Checks, 1)
+	if n == len(x.filledFor) {
+		t.Checks, x.filledFor = slices.Grow(t.Checks, 1), append(x.filledFor, nil)
 	}
-	return &t.Checks[:n+1][n]
+	c := &t.Checks[:n+1][n]
+	if x.filledFor[n] != l {
+		*c, x.filledFor[n] = l.check, l
+	}
+	return c
 }
 
 func (x *exchange) keep(l *layer, flaw *reason) {
 	t := x.tab
 	n := len(t.Checks)
-	t.Checks, x.layers = t.Checks[:n+1], append(x.layers, applied{l, flaw})
+	t.Checks = t.Checks[:n+1]
+	x.layers = append(x.layers, applied{l, flaw})
 	c := &t.Checks[n]
 	if flaw != nil {
 		// A limit of 0 makes it a refusal like any other, whatever the store's health.
 		c.Limit, c.OnFailure = limiter.FixedWindow(0, limiter.MinPeriod), limiter.CountLocally
+		x.filledFor[n] = nil
 	}
 	if c.Mode&limiter.Provisional != 0 {
 		x.needsOutcome, x.headersWait = true, x.headersWait || !l.Shadow

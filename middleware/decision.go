@@ -57,7 +57,7 @@ func (l *LayerResult) Refused() bool { return !l.Allowed && !l.Shadow }
 // record fills in the exchange's own Decision, which lives until its release.
 func (x *exchange) record(summary headers.Summary) *Decision {
 	t, d := x.tab, &x.decision
-	*d = Decision{RetryAfter: summary.RetryAfter, Layers: d.Layers, Err: t.Failure}
+	d.Status, d.Tightest, d.RetryAfter, d.Err, d.reason, d.tightest = 0, "", summary.RetryAfter, t.Failure, nil, nil
 	d.Layers = slices.Grow(d.Layers[:0], len(x.layers))[:len(x.layers)]
 	for i, l := range x.layers {
 		part := &d.Layers[i]

@@ -17,6 +17,8 @@ type exchange struct {
 	tab  *limiter.Tab
 	// layers line up with the tab's checks: there is one for each layer that applies.
 	layers []applied
+	// filledFor says whose check each place in the tab still holds, from earlier requests too.
+	filledFor []*layer
 
 	addr netip.Addr // the client's, once something has needed it
 	// hasSlots reports that a check is under an in-flight limit.

@@ -265,3 +265,18 @@ func TestARequestFinishesUnderItsOwnConfig(t *testing.T) {
 	require.NoError(t, s.Reconfigure(slots))
 	assert.Equal(t, 1, s.remaining("slots", middleware.Caller{Key: "ann"}))
 }
+
+func TestARequestInheritsNothingFromTheOneBefore(t *testing.T) {
+	s := newService(t, middleware.Config{Layers: layers{
+		{Name: "user", Limit: perMinute(5), Key: user},
+		{Name: "tenant", Limit: perMinute(5), Key: tenant, RequireKey: true},
+	}}, nil)
+	for range 5 {
+		s.do("GET /") // counted by address in one layer, and refused by the other
+		_, err := s.Usage(request("GET /", "X-User: ann", "X-Tenant: north"))
+		require.NoError(t, err)
+		s.do("GET /", "X-Tenant: south")
+		assert.Equal(t, 1, s.passing(1, "GET /", "X-User: ann", "X-Tenant: north"))
+	}
+	assert.Zero(t, s.remaining("user", ann))
+}

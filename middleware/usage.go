@@ -64,6 +64,7 @@ func (m *Middleware) Usage(r *http.Request) ([]LayerResult, error) {
 	if len(x.layers) == 0 {
 		return nil, nil
 	}
+	clear(x.filledFor)
 	for i := range x.tab.Checks {
 		c := &x.tab.Checks[i]
 		c.Cost, c.Mode, c.MaxDelay = 1, limiter.Peek, 0

@@ -13,9 +13,16 @@ const (
 	tick = 100 * time.Millisecond
 )
 
+// A Holder has slots.
+type Holder interface {
+	// Renewal returns the work of one renewal. It is called while the lease is
+	// kept, but the work runs on a goroutine of its own, and can come after Drop.
+	Renewal() func()
+}
+
 // A Lease is one request's place in a [Keeper].
 type Lease struct {
-	renew          func()
+	holder         Holder
 	every          time.Duration
 	due            time.Time
 	previous, next *Lease
@@ -30,10 +37,9 @@ type Keeper struct {
 	ticking bool
 }
 
-// Keep calls renew a few times in each length, until Drop. Each call runs on a
-// goroutine of its own, and can come just after Drop.
-func (k *Keeper) Keep(l *Lease, length time.Duration, renew func()) {
-	l.renew, l.every = renew, length/renewalsPerLease
+// Keep has the holder renew a few times in each length, until Drop.
+func (k *Keeper) Keep(l *Lease, holder Holder, length time.Duration) {
+	l.holder, l.every = holder, length/renewalsPerLease
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if l.next = k.first; l.next != nil {
@@ -49,7 +55,7 @@ func (k *Keeper) Keep(l *Lease, length time.Duration, renew func()) {
 // Drop ends the renewals of l, and reports whether it was kept. It can then be
 // kept again.
 func (k *Keeper) Drop(l *Lease) bool {
-	if l.renew == nil {
+	if l.holder == nil {
 		return false
 	}
 	k.mu.Lock()
@@ -75,7 +81,7 @@ func (k *Keeper) renewDue() {
 			l.due = now.Add(l.every - tick)
 		} else if !now.Before(l.due) {
 			l.due = now.Add(l.every - tick)
-			go l.renew()
+			go l.holder.Renewal()()
 		}
 	}
 	if k.ticking = k.first != nil; k.ticking {

@@ -16,7 +16,7 @@ type holder struct {
 	renewals atomic.Int32
 }
 
-func (h *holder) Renew() { h.renewals.Add(1) }
+func (h *holder) Renewal() func() { return func() { h.renewals.Add(1) } }
 
 func TestOnlyKeptLeasesAreRenewed(t *testing.T) {
 	for dropped := range 3 { // the first, middle and last of the list
@@ -26,7 +26,7 @@ func TestOnlyKeptLeasesAreRenewed(t *testing.T) {
 			for range 2 { // the timer stops in between
 				holders = [3]holder{}
 				for i := range holders {
-					keeper.Keep(&holders[i].Lease, 30*time.Second, holders[i].Renew)
+					keeper.Keep(&holders[i].Lease, &holders[i], 30*time.Second)
 				}
 				time.Sleep(15 * time.Second)
 				keeper.Drop(&holders[dropped].Lease)
