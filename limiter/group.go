@@ -29,6 +29,8 @@ type Group struct {
 	storeID any
 	// instant reports that the store is in this process, and never blocks or fails.
 	instant bool
+	// timeout is the longest that the store takes to answer, or 0 if it does not say.
+	timeout time.Duration
 	keeper  lease.Keeper
 }
 
@@ -38,6 +40,9 @@ func NewGroup(store Store) *Group {
 		panic("limiter: " + errNoStore.Error())
 	}
 	g := &Group{store: store, storeID: store, instant: bind(store, Check{}) != nil}
+	if bounded, ok := store.(interface{ Timeout() time.Duration }); ok {
+		g.timeout = bounded.Timeout()
+	}
 	if !reflect.ValueOf(store).Comparable() {
 		g.storeID = g
 	}

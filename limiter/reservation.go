@@ -18,8 +18,8 @@ type Reservation struct {
 
 // Reserve charges n units to key if they fit, until the reservation is settled.
 // Under an in-flight limit the slot is kept until then, however long that is,
-// so always settle or release it. If ctx ends before the store answers, Reserve
-// returns its error and leaves no charge.
+// so always settle or release it. Reserve returns by ctx's deadline, even if the
+// store hangs, and then leaves no charge.
 func (l *Limiter) Reserve(ctx context.Context, key string, n int) (*Reservation, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err

@@ -117,7 +117,9 @@ func (t *Tab) ask(ctx context.Context, checks []Check, results []Result) error {
 	if !t.open || g.instant || ctx.Done() == nil {
 		return g.store.Decide(ctx, checks, results)
 	}
-	if _, hasDeadline := ctx.Deadline(); hasDeadline || t.cancellable {
+	deadline, hasDeadline := ctx.Deadline()
+	returnsInTime := g.timeout > 0 && (!hasDeadline || time.Until(deadline) > g.timeout)
+	if (hasDeadline || t.cancellable) && !returnsInTime {
 		return g.decideApart(ctx, checks, results)
 	}
 	return g.store.Decide(context.WithoutCancel(ctx), checks, results)

@@ -48,7 +48,10 @@ func newExchange(p *plan) *exchange {
 func (x *exchange) release() {
 	x.tab.Clear()
 	x.layers = x.layers[:0]
-	x.addr, x.hasSlots, x.needsOutcome, x.headersWait = netip.Addr{}, false, false, false
+	if x.addr.IsValid() {
+		x.addr = netip.Addr{}
+	}
+	x.hasSlots, x.needsOutcome, x.headersWait = false, false, false
 	x.plan.exchanges.Put(x)
 }
 

@@ -158,6 +158,9 @@ func (s *Store) Reset(ctx context.Context, check limiter.Check) error {
 	return errors.Join(s.local.Reset(ctx, check), s.remote.Reset(ctx, check))
 }
 
+// Timeout returns the longest that a call waits for the remote store.
+func (s *Store) Timeout() time.Duration { return s.remote.Health().Timeout() }
+
 // Stats describes a [Store] at one moment.
 type Stats struct {
 	// Degraded reports that calls to the remote store, or to one of its shards,

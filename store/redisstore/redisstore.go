@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -88,6 +89,9 @@ func (s *Store) Settle(ctx context.Context, checks []limiter.Check, results []li
 func (s *Store) Reset(ctx context.Context, check limiter.Check) error {
 	return s.guarded.Reset(ctx, check)
 }
+
+// Timeout returns the longest that a call waits for Redis.
+func (s *Store) Timeout() time.Duration { return s.guarded.Timeout() }
 
 // Stats reports on outages and remembered refusals. It does not call Redis.
 func (s *Store) Stats() failover.Stats {

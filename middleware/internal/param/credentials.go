@@ -15,7 +15,9 @@ func Bearer(r *http.Request) (v Value) {
 	anyToken := false
 	for _, line := range r.Header["Authorization"] {
 		token := ""
-		if scheme, rest := cutWord(line); scheme == "Bearer" || strings.EqualFold(scheme, "Bearer") {
+		if rest, usual := strings.CutPrefix(line, "Bearer "); usual {
+			token, _ = cutWord(rest)
+		} else if scheme, rest := cutWord(line); strings.EqualFold(scheme, "Bearer") {
 			token, _ = cutWord(rest)
 		}
 		v.Add(token)
