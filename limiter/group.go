@@ -166,6 +166,7 @@ func (t *Tab) wait(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	t.cancellable = true
 	for i := range t.Checks {
 		c := &t.Checks[i]
 		c.MaxDelay, c.Mode, c.Limit.lockout = forever, c.Mode&^ChargeRefused, 0

@@ -37,24 +37,37 @@ func (g *Group) queueID(c *Check) queueID {
 // A queue is the waiters on one counter, in order of arrival. Only its head, the
 // first of them, asks the store.
 type queue struct {
-	id      queueID
-	waiters list.List // of *waiter
-	units   int64     // the sum of their costs
-	due     time.Time // when the head asks next
+	id     queueID
+	places list.List // of *place
+	units  int64     // the sum of their costs
+	due    time.Time // when the head asks next
 	// woken reports that units have come back since the head last began to ask.
 	woken bool
+	// lag sums how late its waiters have passed, through timers and the store's latency.
+	lag time.Duration
 }
 
-func (q *queue) head() *waiter { return q.waiters.Front().Value.(*waiter) }
+// A place is one check of a waiter, and its position in that counter's queue.
+type place struct {
+	waiter *waiter
+	check  *Check
 
-// waitFor estimates how long a newcomer would wait. It errs on the short side, so
-// that nobody is turned away who could have passed in time.
-func (q *queue) waitFor(c *Check) time.Duration {
-	l, units := &c.Limit, q.units+int64(c.Cost)
+	queue   *queue // nil while it is in none
+	element *list.Element
+	lag     time.Duration // the queue's, when it joined
+}
+
+func (q *queue) head() *place { return q.places.Front().Value.(*place) }
+
+// waitFor estimates how long p would wait in q. It errs on the short side, so that
+// nobody is turned away who could have passed in time.
+func (q *queue) waitFor(p *place) time.Duration {
+	l, units := &p.check.Limit, q.units+int64(p.check.Cost)
 	var after int64
 	switch {
 	case l.HasSlots(): // nobody knows when one will come free
 		return 0
+	case q.places.Back().Value.(*place).waiter.arrival >= p.waiter.arrival && p.waiter.hasWaited: // it is not the last
 	case l.family() == bucketFamily:
 		after, _ = mulDiv(units-int64(q.head().check.Cost), l.period, l.count)
 	default: // a whole count can pass at once, and then none for a period
@@ -72,54 +85,104 @@ func (s *queueSet) wake(id queueID) {
 	defer s.mu.Unlock()
 	if q := s.byID[id]; q != nil {
 		q.due, q.woken = time.Now(), true
-		q.head().nudge()
+		q.head().waiter.nudge()
 	}
 }
 
-// insert gives w its place on the counter of c, behind those who arrived before it.
-func (s *queueSet) insert(w *waiter, c *Check, id queueID) {
+// ahead returns the queue of p's counter, if p has to yield to its head.
+func (s *queueSet) ahead(p *place) *queue {
+	c := p.check
+	if c.MaxDelay <= 0 || c.Cost == 0 || !c.enforced() || c.never() {
+		return nil
+	}
+	q := s.byID[p.waiter.tab.group.queueID(c)]
+	if q == nil || q.head().waiter.arrival >= p.waiter.arrival {
+		return nil
+	}
+	if c.Limit.count > q.head().check.Limit.count { // after an upgrade, there may be room for it alone
+		return nil
+	}
+	return q
+}
+
+// insert puts p in its counter's queue, behind those who arrived before it.
+func (s *queueSet) insert(p *place) {
+	if p.queue != nil {
+		return
+	}
+	id := p.waiter.tab.group.queueID(p.check)
 	q := s.byID[id]
 	if q == nil {
-		q = &queue{id: id}
+		q = &queue{id: id, due: time.Now()}
 		s.byID[id] = q
 		s.count.Add(1)
 	}
-	before := q.waiters.Back()
-	for before != nil && before.Value.(*waiter).arrival > w.arrival {
+	before := q.places.Back()
+	for before != nil && before.Value.(*place).waiter.arrival > p.waiter.arrival {
 		before = before.Prev()
 	}
 	if before == nil {
-		w.place = q.waiters.PushFront(w)
+		p.element = q.places.PushFront(p)
 	} else {
-		w.place = q.waiters.InsertAfter(w, before)
+		p.element = q.places.InsertAfter(p, before)
 	}
-	w.queue, w.check = q, c
-	q.units += int64(c.Cost)
+	p.queue, p.lag = q, q.lag
+	q.units += int64(p.check.Cost)
 }
 
-// remove takes w out of its queue, if it has one. If w was the head, the next
-// waiter asks the store after pause, or at once if it might fare better than w.
-func (s *queueSet) remove(w *waiter, pause time.Duration) {
-	q := w.queue
+// remove takes p out of its queue, if it is in one. A new head asks at once.
+func (s *queueSet) remove(p *place) {
+	q := p.queue
 	if q == nil {
 		return
 	}
-	wasHead := q.head() == w
-	q.waiters.Remove(w.place)
-	q.units -= int64(w.check.Cost)
-	w.queue = nil
+	wasHead := q.head() == p
+	q.places.Remove(p.element)
+	q.units -= int64(p.check.Cost)
+	p.queue = nil
 	switch {
-	case q.waiters.Len() == 0:
+	case q.places.Len() == 0:
 		delete(s.byID, q.id)
 		if s.count.Add(-1) == 0 {
 			s.byID = map[queueID]*queue{} // a map never shrinks
 		}
 	case wasHead:
-		next := q.head()
-		if q.woken || next.check.Cost < w.check.Cost || next.check.Limit != w.check.Limit {
-			pause = 0
-		}
-		q.due = time.Now().Add(pause)
-		next.nudge()
+		q.due = time.Now()
+		q.head().waiter.nudge()
 	}
+}
+
+// passed removes p, whose request has passed with the result r, and moves its
+// queue on by what r says.
+func (s *queueSet) passed(p *place, r *Result, late time.Duration) {
+	q := p.queue
+	if s.remove(p); q == nil || q.places.Len() == 0 {
+		return
+	}
+	q.lag += late
+	if next := q.head().check; !q.woken && next.Cost >= p.check.Cost && next.Limit == p.check.Limit {
+		q.due = time.Now().Add(pauseAfter(p.check, r)) // it would fare no better before then
+	}
+	if p.waiter.tab.group.instant {
+		return
+	}
+	// One at a time, a queue would pass one request for each round trip, however
+	// much room there is. So all who fit ask together, and the last stays the head.
+	room := r.Remaining - q.head().check.Cost
+	for q.places.Len() > 1 {
+		if room -= q.places.Front().Next().Value.(*place).check.Cost; room < 0 {
+			return
+		}
+		released := q.head()
+		s.remove(released)
+		released.waiter.nudge()
+	}
+}
+
+// pauseAfter returns the time from a result until the store is worth asking again.
+func pauseAfter(c *Check, r *Result) time.Duration {
+	if c.Limit.HasSlots() {
+		return min(r.RetryAfter, slotPoll)
+	}
+	return r.RetryAfter
 }

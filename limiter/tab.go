@@ -29,8 +29,6 @@ type Tab struct {
 	OnError func(error)
 
 	group *Group
-	// open reports that a charge needs settling: a provisional one, or a slot.
-	open bool
 	// decided reports that Decide has returned, so that the results are this request's.
 	decided bool
 	// cancellable makes Decide return when its context is cancelled, and not only
@@ -88,7 +86,7 @@ func (t *Tab) Decide(ctx context.Context) (allowed bool, err error) {
 		open = open || c.staysOpen()
 		waits = waits || c.MaxDelay > 0
 	}
-	switch t.open = open; {
+	switch {
 	case len(t.Checks) == 0:
 	case waits:
 		err = t.decideOrWait(ctx)
@@ -110,11 +108,11 @@ func (c *Check) staysOpen() bool {
 	return c.Mode&Provisional != 0 || c.Limit.HasSlots()
 }
 
-// ask makes one call to the store. A call that opens charges is never abandoned
-// halfway, since nobody would have the receipts to settle them with.
+// ask makes a call to the store that is never abandoned halfway. That would leave
+// a charge that nobody settles, or one for a waiter who has left.
 func (t *Tab) ask(ctx context.Context, checks []Check, results []Result) error {
 	g := t.group
-	if !t.open || g.instant || ctx.Done() == nil {
+	if g.instant || ctx.Done() == nil {
 		return g.store.Decide(ctx, checks, results)
 	}
 	deadline, hasDeadline := ctx.Deadline()

@@ -1,7 +1,6 @@
 package limiter
 
 import (
-	"container/list"
 	"context"
 	"math"
 	"time"
@@ -18,230 +17,255 @@ const (
 	// slotPoll is how often the head asks for a slot. One that this process frees
 	// wakes it sooner, but another process's cannot.
 	slotPoll = 100 * time.Millisecond
-	// turnGrace is how long a waiter whose time is up still waits for those ahead,
-	// if they are passing at that very moment.
-	turnGrace = 50 * time.Millisecond
+	// grace is the most that a waiter overstays because those ahead are late in passing.
+	grace = 50 * time.Millisecond
 )
 
 // A waiter is a request that waits for room. It holds no charge meanwhile.
 type waiter struct {
 	tab     *Tab
-	arrival uint64 // its number among all the process's waiters
-	began   time.Time
+	places  []place // one for each check
+	arrival uint64  // its number among all the process's waiters
+	nudges  chan struct{}
+
+	began time.Time
 	// timeLeft is what its context had left when it began.
 	timeLeft time.Duration
-	nudges   chan struct{}
-	// asked reports that the store has seen the request before.
-	asked bool
-
-	queue *queue // nil while it is in none
-	place *list.Element
-	check *Check // the one that it waits for
+	// answered is when the store gave the tab's results, and due when it was to be asked.
+	answered, due time.Time
+	hasWaited     bool
 }
 
-// An attempt is a way for a waiter to ask the store.
-type attempt uint8
-
-const (
-	// try passes if there is room. A refusal leaves no trace.
-	try attempt = iota
-	// look only finds out where the checks stand.
-	look
-	// giveUp is refused, with the charges and lockouts that a refusal brings.
-	giveUp
-)
+// A setback is the check that a request cannot pass in time, and its wait.
+type setback struct {
+	check int
+	wait  time.Duration
+}
 
 // decideOrWait decides a request that may wait. It leaves a refusal in the
 // results if the request cannot pass in time.
 func (t *Tab) decideOrWait(ctx context.Context) error {
-	tried := !queues.inUse() // there is nobody to overtake
-	if tried {
-		if err := t.attempt(ctx, try, false); err != nil || passes(t.Checks, t.Results) {
+	fresh := !queues.inUse() // there is nobody to overtake, and mostly no need for a waiter
+	if fresh {
+		if err := t.try(ctx); err != nil || passes(t.Checks, t.Results) {
 			return err
 		}
 	}
-	w := &waiter{tab: t, began: time.Now(), timeLeft: forever, nudges: make(chan struct{}, 1), asked: tried}
-	if deadline, ok := ctx.Deadline(); ok {
-		w.timeLeft = deadline.Sub(w.began) - 1 // at the deadline itself it is too late
-	}
-	defer w.leave(0)
-
-	for ahead := w.queueAhead(); ; ahead, tried = w.queueAhead(), false {
-		if !tried {
-			if passed, err := w.ask(ctx, ahead); passed || err != nil {
+	w := t.newWaiter(ctx, fresh)
+	defer w.leave()
+	for ; ; fresh = false {
+		switch {
+		case fresh:
+		case !w.isBehind():
+			if err := t.try(ctx); err != nil {
 				return err
 			}
+			if passes(t.Checks, t.Results) {
+				w.pass()
+				return nil
+			}
+			fresh, w.answered = true, time.Now()
+		case !w.hasWaited && len(t.Checks) > 1: // another check may refuse it outright
+			if err := t.look(ctx); err != nil {
+				return err
+			}
+			fresh, w.answered = true, time.Now()
 		}
-		i, inTime := w.choose(ahead)
-		if !inTime && (tried || ahead < 0) && !t.refusalLeavesTrace() {
-			return nil // the store's refusal stands
+
+		late := w.takePlaces(fresh)
+		if late == nil {
+			late = w.awaitTurn(ctx)
 		}
-		wait := t.Results[i].RetryAfter
-		if inTime {
-			wait, inTime = w.join(i)
-		}
-		if inTime {
-			wait, inTime = w.awaitTurn(ctx)
+		if late != nil {
+			return w.giveUp(ctx, late)
 		}
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+	}
+}
+
+func (t *Tab) newWaiter(ctx context.Context, hasResults bool) *waiter {
+	w := &waiter{tab: t, places: make([]place, len(t.Checks)), nudges: make(chan struct{}, 1), began: time.Now(), timeLeft: forever}
+	w.answered = w.began
+	if deadline, ok := ctx.Deadline(); ok {
+		w.timeLeft = deadline.Sub(w.began) - 1 // at the deadline itself it is too late
+	}
+	for i := range t.Checks {
+		w.places[i] = place{waiter: w, check: &t.Checks[i]}
+		if !hasResults {
+			t.Results[i] = Result{Allowed: true, Limit: t.Checks[i].Limit.Burst(), Receipt: Receipt{At: w.began.UnixMicro()}}
+		}
+	}
+	queues.mu.Lock()
+	defer queues.mu.Unlock()
+	queues.arrivals++
+	w.arrival = queues.arrivals
+	return w
+}
+
+func (w *waiter) isBehind() bool {
+	queues.mu.Lock()
+	defer queues.mu.Unlock()
+	for i := range w.places {
+		if queues.ahead(&w.places[i]) != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// takePlaces queues the waiter for the check that holds it up longest, unless that
+// is too long. fresh says that the tab's results are the store's latest word.
+func (w *waiter) takePlaces(fresh bool) *setback {
+	queues.mu.Lock()
+	defer queues.mu.Unlock()
+	longest := setback{check: -1, wait: -1}
+	needed := make([]bool, len(w.places))
+	for i := range w.places {
+		p, r := &w.places[i], &w.tab.Results[i]
+		wait, holdsUp, inTime := p.expect(r, fresh && p.check.Refuses(r))
 		if !inTime {
-			return w.giveUp(ctx, i, wait)
+			return &setback{i, wait}
+		}
+		if needed[i] = holdsUp; holdsUp && p.check.Limit.HasSlots() {
+			wait = forever // for all that anybody knows
+		}
+		if holdsUp && wait > longest.wait {
+			longest = setback{i, wait}
 		}
 	}
-}
 
-// queueAhead returns the index of a check on whose counter an earlier waiter
-// waits, or -1. Of several, it is the one with the longest wait.
-func (w *waiter) queueAhead() int {
-	queues.mu.Lock()
-	defer queues.mu.Unlock()
-	if w.arrival == 0 {
-		queues.arrivals++
-		w.arrival = queues.arrivals
-	}
-	ahead, longest := -1, time.Duration(-1)
-	for i := range w.tab.Checks {
-		c := &w.tab.Checks[i]
-		if c.MaxDelay <= 0 || !c.enforced() || c.never() {
+	for i := range w.places {
+		p, r := &w.places[i], &w.tab.Results[i]
+		stays := i == longest.check || (needed[i] || p.queue != nil) && p.worthKeeping(r, longest.wait)
+		if !stays {
+			queues.remove(p)
 			continue
 		}
-		if q := queues.byID[w.tab.group.queueID(c)]; q != nil && q.head().arrival < w.arrival {
-			if wait := q.waitFor(c); wait > longest {
-				ahead, longest = i, wait
-			}
+		queues.insert(p)
+		if q := p.queue; q.head() == p && fresh && !r.Allowed && !q.woken {
+			q.due = w.answered.Add(pauseAfter(p.check, r))
 		}
 	}
-	return ahead
+	w.hasWaited = true
+	return nil
 }
 
-// ask brings the results up to date. It lets the request pass only if nobody is ahead.
-func (w *waiter) ask(ctx context.Context, ahead int) (passed bool, err error) {
-	t, again := w.tab, w.asked
-	if ahead >= 0 && len(t.Checks) == 1 {
-		t.Results[0] = Result{Allowed: true} // the queue knows all that the store could tell
-		return false, nil
+// expect says whether p's check holds the waiter up, for how long, and whether the
+// waiter can afford that. refused says that the store has just refused it with r.
+func (p *place) expect(r *Result, refused bool) (wait time.Duration, holdsUp, inTime bool) {
+	c, q := p.check, queues.ahead(p)
+	if !refused && q == nil {
+		return 0, false, true
 	}
-	if ahead >= 0 {
-		return false, t.attempt(ctx, look, again) // another check may refuse outright
+	if refused && (r.Never || c.MaxDelay <= 0) {
+		return r.RetryAfter, true, false
 	}
-	w.asked = true
-	if err := t.attempt(ctx, try, again); err != nil || !passes(t.Checks, t.Results) {
-		return false, err
+	if refused && !c.Limit.HasSlots() { // whose RetryAfter is only a hint
+		wait = r.RetryAfter
 	}
-	for i := range t.Checks {
-		if c := &t.Checks[i]; c == w.check {
-			w.leave(pauseAfter(c, &t.Results[i]))
+	if q != nil && p.queue == nil {
+		most := maxDelayed
+		if c.MaxDelay == forever {
+			most = maxWaiting
+		}
+		if wait = max(wait, q.waitFor(p)); q.places.Len() >= most {
+			return wait, true, false
 		}
 	}
-	return true, nil
+	return wait, true, max(wait, 1) <= p.patience()
 }
 
-// choose returns the check to wait for: the one that refuses for longest, or else
-// the one with a queue ahead. It reports false if a refusal will outlast the waiter.
-func (w *waiter) choose(ahead int) (chosen int, inTime bool) {
-	t := w.tab
-	chosen, longest := ahead, time.Duration(-1)
-	for i := range t.Checks {
-		c, r := &t.Checks[i], &t.Results[i]
-		if !c.Refuses(r) {
-			continue
-		}
-		left, wait := w.patience(c), r.RetryAfter
-		if c.Limit.HasSlots() {
-			wait = 1 // its RetryAfter is only a hint
-		}
-		if r.Never || c.MaxDelay <= 0 || wait > left {
-			return i, false
-		}
-		if wait > longest {
-			chosen, longest = i, wait
-		}
+// worthKeeping reports whether the waiter should keep this place while it waits so
+// long for another counter. Without the place, two busy counters could send it to and
+// fro for ever. With it, it holds up those behind, so the wait must be short by this
+// counter's own pace: a user's minute does not hold up a tenant's ten a second.
+func (p *place) worthKeeping(r *Result, wait time.Duration) bool {
+	c := p.check
+	pace := c.Limit.Period()
+	switch {
+	case c.MaxDelay <= 0 || c.never():
+		return false
+	case c.Limit.HasSlots():
+		pace = slotPoll
+	case c.Limit.family() == bucketFamily:
+		pace = duration(mulDivUp(int64(c.Cost), c.Limit.period, c.Limit.count))
 	}
-	return chosen, true
+	scarce := r.Remaining/2 < c.Cost
+	return wait <= pace && (scarce || wait <= time.Second)
 }
 
-// patience returns how much longer the waiter may wait for c.
-func (w *waiter) patience(c *Check) time.Duration {
-	return min(c.MaxDelay, w.timeLeft) - time.Since(w.began)
+// patience returns how much longer the waiter may wait for this check.
+func (p *place) patience() time.Duration {
+	w, limit := p.waiter, p.check.MaxDelay
+	if p.queue != nil && limit < forever-grace {
+		limit += min(p.queue.lag-p.lag, grace)
+	}
+	return min(limit, w.timeLeft) - time.Since(w.began)
 }
 
-// join moves the waiter to the queue of check i, unless that is full or too slow.
-// It returns the wait that it expects.
-func (w *waiter) join(i int) (wait time.Duration, ok bool) {
-	c, r := &w.tab.Checks[i], &w.tab.Results[i]
-	id := w.tab.group.queueID(c)
-	queues.mu.Lock()
-	defer queues.mu.Unlock()
-	if q := queues.byID[id]; q == nil || q != w.queue {
-		queues.remove(w, 0)
-		// One who comes from another queue was judged on arrival.
-		if q != nil && w.check == nil {
-			most := maxDelayed
-			if c.MaxDelay == forever {
-				most = maxWaiting
-			}
-			if wait = q.waitFor(c); wait > w.patience(c) || q.waiters.Len() >= most {
-				return wait, false
-			}
-		}
-		queues.insert(w, c, id)
-	}
-	if q := w.queue; q.head() == w {
-		if q.due = time.Now(); !r.Allowed && !q.woken {
-			q.due = q.due.Add(min(pauseAfter(c, r), w.patience(c)))
-		}
-	}
-	return wait, true
-}
-
-// pauseAfter returns the time from a result until the store is worth asking again.
-func pauseAfter(c *Check, r *Result) time.Duration {
-	if c.Limit.HasSlots() {
-		return min(r.RetryAfter, slotPoll)
-	}
-	return r.RetryAfter
-}
-
-// awaitTurn sleeps until the waiter is the head and is due to ask. It reports
-// false if that will be too late, with the wait that is left, or if ctx ends.
-func (w *waiter) awaitTurn(ctx context.Context) (wait time.Duration, ok bool) {
+// awaitTurn sleeps until the waiter is due at the head of all its queues, or that
+// will be too late, or ctx ends.
+func (w *waiter) awaitTurn(ctx context.Context) *setback {
 	for {
-		queues.mu.Lock()
-		q := w.queue
-		isHead, untilDue := q.head() == w, time.Until(q.due)
-		if isHead && untilDue <= 0 {
-			q.woken = false
-		}
-		queues.mu.Unlock()
-
-		sleep := w.patience(w.check)
-		switch {
-		case isHead && untilDue <= 0:
-			return 0, true
-		case isHead && w.check.Limit.HasSlots() && sleep <= 0:
-			return 0, true // for a last try
-		case isHead && untilDue > sleep && !w.check.Limit.HasSlots():
-			return untilDue, false
-		case isHead:
-			sleep = min(sleep, untilDue)
-		case sleep > 0:
-		case untilDue <= 0 && sleep > -turnGrace:
-			sleep += turnGrace
-		default:
-			return untilDue, false
+		sleep, late := w.untilTurn()
+		if sleep == 0 || late != nil {
+			return late
 		}
 		select {
 		case <-time.After(sleep):
 		case <-w.nudges:
 		case <-ctx.Done():
-			return 0, false
+			return nil
 		}
 	}
 }
 
-// nudge has a sleeping waiter look at its place again.
+// untilTurn returns how long to sleep before looking again, or 0 if it is time to ask.
+func (w *waiter) untilTurn() (sleep time.Duration, late *setback) {
+	queues.mu.Lock()
+	defer queues.mu.Unlock()
+	w.due = time.Time{}
+	for i := range w.places {
+		p := &w.places[i]
+		if p.queue == nil {
+			continue
+		}
+		own, inTime := p.untilTurn()
+		if !inTime {
+			return 0, &setback{i, time.Until(p.queue.due)}
+		}
+		if own > 0 && (sleep == 0 || own < sleep) {
+			sleep = own
+		}
+		if p.queue.due.After(w.due) {
+			w.due = p.queue.due
+		}
+	}
+	for i := 0; sleep == 0 && i < len(w.places); i++ {
+		if q := w.places[i].queue; q != nil {
+			q.woken = false
+		}
+	}
+	return sleep, nil
+}
+
+func (p *place) untilTurn() (sleep time.Duration, inTime bool) {
+	untilDue, left := max(time.Until(p.queue.due), 0), p.patience()
+	switch {
+	case p.queue.head() != p && untilDue == 0: // those ahead are passing at this moment
+		left = min(left, forever-grace) + grace
+		return left, left > 0
+	case p.queue.head() != p:
+		return left, left > 0
+	case p.check.Limit.HasSlots(): // it has a last try when its time is up
+		return max(min(untilDue, left), 0), true
+	}
+	return untilDue, untilDue <= max(left, 0)
+}
+
+// nudge has a sleeping waiter look at its places again.
 func (w *waiter) nudge() {
 	select {
 	case w.nudges <- struct{}{}:
@@ -249,61 +273,50 @@ func (w *waiter) nudge() {
 	}
 }
 
-func (w *waiter) leave(pause time.Duration) {
+func (w *waiter) pass() {
 	queues.mu.Lock()
 	defer queues.mu.Unlock()
-	queues.remove(w, pause)
+	for i := range w.places {
+		queues.passed(&w.places[i], &w.tab.Results[i], min(max(time.Since(w.due), 0), grace))
+	}
 }
 
-// giveUp refuses the request in the name of check i, which may have room that
-// belongs to those ahead.
-func (w *waiter) giveUp(ctx context.Context, i int, wait time.Duration) error {
-	w.leave(0)
-	if err := w.tab.attempt(ctx, giveUp, w.asked); err != nil {
-		return err
+func (w *waiter) leave() {
+	queues.mu.Lock()
+	defer queues.mu.Unlock()
+	for i := range w.places {
+		queues.remove(&w.places[i])
 	}
-	if r := &w.tab.Results[i]; !r.Never {
+}
+
+// giveUp refuses the request in the name of one check, which may have room that
+// belongs to those ahead.
+func (w *waiter) giveUp(ctx context.Context, late *setback) error {
+	t := w.tab
+	w.leave()
+	if t.refusalLeavesTrace() {
+		if err := t.refuse(ctx); err != nil {
+			return err
+		}
+	} else {
+		for i := range t.Results {
+			t.Results[i].age(time.Since(w.answered).Truncate(time.Microsecond))
+		}
+	}
+	if r := &t.Results[late.check]; !r.Never {
 		if r.Allowed {
 			r.Allowed, r.Remaining = false, 0
 		}
-		r.RetryAfter = max(r.RetryAfter, wait, MinPeriod)
+		if r.RetryAfter = max(r.RetryAfter, late.wait); r.RetryAfter == 0 {
+			r.RetryAfter = inFlightHint
+		}
 	}
 	return nil
 }
 
-// attempt asks the store on behalf of a request that may wait. again says that it
-// is not the first time, so that a shadow check has been counted already.
-func (t *Tab) attempt(ctx context.Context, how attempt, again bool) error {
-	if how == try && !t.refusalLeavesTrace() {
-		return t.ask(ctx, t.Checks, t.Results)
-	}
-	b := &t.batch
-	defer b.empty()
-	for i := range t.Checks {
-		switch c := b.add(t, i); {
-		case how == look:
-			c.Mode = Peek
-		case c.enforced() && how == try, !c.enforced() && again:
-			c.Mode = c.Mode&^ChargeRefused | NoLockout
-		}
-	}
-	if how == giveUp {
-		// A check that never passes makes the store refuse. It has no layer, so it is
-		// nobody's counter, and the first check's keys, so it goes to the same shard.
-		c := b.add(t, 0)
-		*c = Check{Scope: c.Scope, Key: c.Key, IP: c.IP, Limit: FixedWindow(0, MinPeriod)}
-	}
-	err := t.ask(ctx, b.checks, b.results)
-	copy(t.Results, b.results)
-	return err
-}
-
-// refusalLeavesTrace reports whether a refusal could be charged, or start a lockout.
-func (t *Tab) refusalLeavesTrace() bool {
-	for i := range t.Checks {
-		if c := &t.Checks[i]; c.Mode&ChargeRefused != 0 || c.startsLockouts() {
-			return true
-		}
-	}
-	return false
+// age makes r what it would say after d, as far as that can be known.
+func (r *Result) age(d time.Duration) {
+	r.Receipt.At += d.Microseconds()
+	r.RetryAfter, r.ResetAfter = max(r.RetryAfter-d, 0), max(r.ResetAfter-d, 0)
+	r.Allowed = r.Allowed || !r.Never && r.RetryAfter == 0
 }

@@ -117,6 +117,85 @@ func TestUnitsThatComeBackWakeTheHead(t *testing.T) {
 	}
 }
 
+func TestAQueueKeepsUpWithALimitOnASlowStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := spyOn(func(context.Context) error { time.Sleep(2 * time.Millisecond); return nil })
+		l, began := named(t, store, "test", limiter.TokenBucket(2000, time.Second).WithBurst(100)), time.Now()
+		var wg sync.WaitGroup
+		for range 50 {
+			wg.Go(func() {
+				for range 200 {
+					assert.NoError(t, l.Wait(t.Context(), "key"))
+				}
+			})
+		}
+		wg.Wait()
+		assert.Less(t, time.Since(began), 5100*time.Millisecond)
+	})
+}
+
+func TestAWaiterOnTwoBusyCountersGetsItsTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := memstore.New(memstore.Config{})
+		a, b := named(t, store, "a", tenASecond), named(t, store, "b", tenASecond)
+		ctx, stop := context.WithTimeout(t.Context(), time.Second)
+		defer stop()
+		for _, l := range []*limiter.Limiter{a, b} {
+			go func() {
+				for l.Wait(ctx, "key") == nil {
+					continue
+				}
+			}()
+			time.Sleep(50 * time.Millisecond)
+		}
+		require.NoError(t, limiter.NewGroup(store).Wait(ctx, a.Check("key", 1), b.Check("key", 1)))
+	})
+}
+
+func TestWaitersOnTwoLimitsSeldomAskTheStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var calls atomic.Int64
+		store := spyOn(func(context.Context) error { calls.Add(1); return nil })
+		pace, window := named(t, store, "pace", tenASecond), named(t, store, "window", limiter.FixedWindow(5, time.Second))
+		var wg sync.WaitGroup
+		began := time.Now()
+		for range 500 {
+			inTurn(&wg, func() {
+				assert.NoError(t, limiter.NewGroup(store).Wait(t.Context(), pace.Check("key", 1), window.Check("key", 1)))
+			})
+		}
+		wg.Wait()
+		assert.Less(t, time.Since(began), 100*time.Second)
+		assert.Less(t, calls.Load(), int64(3*500))
+	})
+}
+
+func TestAHigherLimitDoesNotQueueBehindALowerOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, began := memstore.New(memstore.Config{}), time.Now()
+		var wg sync.WaitGroup
+		for range 2 {
+			inTurn(&wg, func() {
+				assert.NoError(t, named(t, store, "plan", limiter.FixedWindow(1, time.Hour)).Wait(t.Context(), "key"))
+			})
+		}
+		require.NoError(t, named(t, store, "plan", limiter.FixedWindow(1000, time.Hour)).Wait(t.Context(), "key"))
+		assert.Zero(t, time.Since(began))
+		wg.Wait()
+	})
+}
+
+func TestAWaiterWhoLeavesDuringACallIsChargedNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := named(t, spyOn(func(context.Context) error { time.Sleep(time.Second); return nil }), "test", limiter.AnchoredWindow(5, time.Hour))
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Millisecond, cancel)
+		require.ErrorIs(t, l.Wait(ctx, "key"), context.Canceled)
+		time.Sleep(time.Minute)
+		assert.Equal(t, 5, remaining(t, l, "key"))
+	})
+}
+
 func TestAQueueIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := memstore.New(memstore.Config{})

@@ -80,8 +80,8 @@ func (a *Admission) Answer(status int, header http.Header) {
 }
 
 // WriteHeaders writes the headers of a refusal. For a request that passes, it
-// writes the quota as it stands; use it where the status will never be known,
-// and [Admission.Answer] otherwise.
+// writes the quota as it stands; use it in place of [Admission.Answer] where the
+// status will never be known.
 func (a *Admission) WriteHeaders(header http.Header) {
 	h := &a.hold
 	h.mu.Lock()

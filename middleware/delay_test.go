@@ -139,3 +139,23 @@ func TestAShadowLayerDelaysNobody(t *testing.T) {
 		assert.Equal(t, []string{"200 0s", "200 0s"}, newService(t, middleware.Config{Layers: layers{trial}}, nil).atOnce(fromAnn(2)...))
 	})
 }
+
+func TestAStoresLatencyCostsNoWaiterItsTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newService(t, middleware.Config{Store: slowStore{newRemoteStore()}, Layers: layers{delayed}}, nil)
+		var served atomic.Int64
+		var wg sync.WaitGroup
+		for range 30 {
+			wg.Go(func() { served.Add(int64(s.passing(1, "GET /", "X-User: ann"))) })
+		}
+		wg.Wait()
+		assert.EqualValues(t, 6, served.Load())
+	})
+}
+
+type slowStore struct{ limiter.Store }
+
+func (s slowStore) Decide(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
+	time.Sleep(ms)
+	return s.Store.Decide(ctx, checks, results)
+}

@@ -61,7 +61,7 @@ func newSetup(owner *Middleware, cfg Config, atRoutes []*plan) (*setup, error) {
 	sh := &shared{Config: cfg, owner: owner, group: limiter.NewGroup(cfg.Store), failureLogs: rate.Sometimes{Interval: time.Minute}}
 	sh.Layers, sh.Exempt.Routes = nil, slices.Clone(cfg.Exempt.Routes)
 	if sh.Refuse == nil {
-		sh.Refuse = refuseJSON
+		sh.Refuse = refuseByDefault
 	}
 	if cfg.ClientIP.Logger == nil {
 		cfg.ClientIP.Logger = cfg.Logger

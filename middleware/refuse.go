@@ -36,9 +36,9 @@ var (
 	unavailable = newReason(http.StatusServiceUnavailable, "unavailable", "The rate limit could not be checked. Try again shortly.")
 )
 
-// refuseJSON is the default [RefuseFunc]. It answers gRPC, gRPC-Web and Connect
+// refuseByDefault is the default [RefuseFunc]. It answers gRPC, gRPC-Web and Connect
 // calls in their own protocol, and all else with a small JSON body.
-func refuseJSON(w http.ResponseWriter, r *http.Request, d *Decision) {
+func refuseByDefault(w http.ResponseWriter, r *http.Request, d *Decision) {
 	if protocol := rpc.ProtocolOf(r); protocol != rpc.None {
 		rpcError(w.Header(), d).Write(w, r, protocol)
 		return

@@ -4,7 +4,6 @@ package doctest
 
 import (
 	"bufio"
-	"context"
 	"net"
 	"net/http"
 	"strings"
@@ -19,30 +18,38 @@ import (
 
 func ginLimit(mw *middleware.Middleware) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		admission, answeredLater := mw.Admit(c.Request), false
-		defer func() {
-			if answeredLater {
-				context.AfterFunc(admission.Request().Context(), admission.Done)
-			} else {
-				admission.Done()
-			}
-		}()
+		admission := mw.Admit(c.Request)
+		w := ginWriter{c.Writer, admission}
+		if admitted, ok := c.Value("ratelayer").(*[]ginWriter); ok {
+			*admitted = append(*admitted, w) // ginFinish ends it
+		} else {
+			defer admission.Done()
+		}
 		if admission.Status != 0 {
 			admission.Refuse(c.Writer)
 			c.Abort()
 			return
 		}
-		c.Request, c.Writer = admission.Request(), ginWriter{c.Writer, admission}
-		c.Next()
-
-		switch status := c.Writer.Status(); {
-		case status != http.StatusOK:
-			admission.Answer(status, c.Writer.Header())
-		case len(c.Errors) > 0 && !c.Writer.Written():
-			answeredLater = true // by the middleware that turns errors into responses
-		default:
-			admission.Answer(0, c.Writer.Header()) // gin says 200 even if the handler wrote nothing
+		c.Request, c.Writer = admission.Request(), w
+		if c.Next(); len(c.Errors) == 0 || w.Status() != http.StatusOK {
+			w.answerUnwritten()
 		}
+	}
+}
+
+// ginFinish goes first in the chain. It lets middleware ahead of ginLimit give the
+// status, as one that recovers from panics or turns c.Errors into responses does.
+func ginFinish(c *gin.Context) {
+	var admitted []ginWriter
+	c.Set("ratelayer", &admitted)
+	defer func() {
+		for _, w := range admitted {
+			w.admission.Done()
+		}
+	}()
+	c.Next()
+	for _, w := range admitted {
+		w.answerUnwritten()
 	}
 }
 
@@ -50,6 +57,14 @@ func ginLimit(mw *middleware.Middleware) gin.HandlerFunc {
 type ginWriter struct {
 	gin.ResponseWriter
 	admission *middleware.Admission
+}
+
+func (w ginWriter) answerUnwritten() {
+	status := w.Status()
+	if status == http.StatusOK {
+		status = 0 // gin says 200 even if the handler gave up
+	}
+	w.admission.Answer(status, w.Header())
 }
 
 func (w ginWriter) WriteHeaderNow() {
@@ -84,12 +99,11 @@ func echoLimit(mw *middleware.Middleware) echo.MiddlewareFunc {
 			}
 			c.SetRequest(admission.Request())
 			response.Writer = admission.Wrap(response.Writer)
-			err := handle(c)
-			if err != nil {
+			if err := handle(c); err != nil {
 				c.Error(err) // now, so that CountIf sees the error's status
 			}
 			admission.Answer(0, response.Header()) // in case the handler wrote nothing
-			return err
+			return nil
 		}
 	}
 }

@@ -41,7 +41,7 @@ type app func(w http.ResponseWriter, r *http.Request, action string) error
 func ginApp(mw *middleware.Middleware, do app) http.Handler {
 	gin.SetMode(gin.ReleaseMode)
 	engine := gin.New()
-	engine.Use(func(c *gin.Context) {
+	engine.Use(ginFinish, func(c *gin.Context) {
 		if c.Next(); len(c.Errors) > 0 {
 			c.String(http.StatusUnauthorized, "no")
 		}
