@@ -55,6 +55,7 @@ func (c Config) Write(h http.Header, checks []limiter.Check, results []limiter.R
 
 	w := writers.Get().(*writer)
 	switch c.Dialect {
+	case None:
 	case XRateLimit:
 		w.set(h, xLimit, w.number(&w.limit, int64(r.Limit)))
 		w.setWithAside(h, xRemaining, w.number(&w.remaining, int64(r.Remaining)), forInner)

@@ -65,8 +65,9 @@ func (m *model) remaining(now int64) int64 {
 		layout := map[limiter.Algorithm]string{limiter.AlgorithmDaily: time.DateOnly, limiter.AlgorithmMonthly: "2006-01"}[l.Algorithm()]
 		date := func(at int64) string { return time.UnixMicro(at).In(l.Zone()).Format(layout) }
 		return count - sum(func(at int64) bool { return date(at) == date(now) })
+	default:
+		return count - sum(func(at int64) bool { return now-at < period })
 	}
-	return count - sum(func(at int64) bool { return now-at < period })
 }
 
 // wait searches for the first microsecond at which units fit.

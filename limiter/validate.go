@@ -33,8 +33,9 @@ func (l Limit) Validate() error {
 			return errors.New("an unlimited limit takes no count, burst, lease or lockout")
 		}
 		return nil
+	default:
+		return errors.Join(l.validateCount(), l.validatePeriod(), l.validateBurst(), l.validateLockout())
 	}
-	return errors.Join(l.validateCount(), l.validatePeriod(), l.validateBurst(), l.validateLockout())
 }
 
 func (l *Limit) validateCount() error {

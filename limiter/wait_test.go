@@ -34,8 +34,9 @@ func TestWaitersPassInOrderAndSeldomAskTheStore(t *testing.T) {
 		for i := range 1000 {
 			l := named(t, store, "test", tenASecond) // the queue is the counter's, not the limiter's
 			inTurn(&wg, func() {
-				assert.NoError(t, l.Wait(t.Context(), "key"))
-				assert.Equal(t, time.Duration(i)*100*time.Millisecond, time.Since(began))
+				if assert.NoError(t, l.Wait(t.Context(), "key")) {
+					assert.Equal(t, time.Duration(i)*100*time.Millisecond, time.Since(began))
+				}
 			})
 		}
 		wg.Wait()
@@ -87,8 +88,9 @@ func TestAUserWhoWaitsDoesNotHoldUpTheirTenant(t *testing.T) {
 			after time.Duration
 		}{{"ann", 0}, {"ann", time.Minute}, {"bob", 100 * time.Millisecond}, {"bob", time.Minute + 100*time.Millisecond}, {"cy", 200 * time.Millisecond}} {
 			inTurn(&wg, func() {
-				assert.NoError(t, group.Wait(t.Context(), tenant.Check("acme", 1), user.Check(step.user, 1)))
-				assert.Equal(t, step.after, time.Since(began), step.user)
+				if assert.NoError(t, group.Wait(t.Context(), tenant.Check("acme", 1), user.Check(step.user, 1))) {
+					assert.Equal(t, step.after, time.Since(began), step.user)
+				}
 			})
 		}
 		wg.Wait()

@@ -60,8 +60,9 @@ func (g grain) group(key string) string {
 		return tagOf(key)
 	case oneKey:
 		return key
+	default:
+		return ""
 	}
-	return ""
 }
 
 // needsFinerGrain reports that Redis ran nothing because of the keys' hash slots.
