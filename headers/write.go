@@ -9,8 +9,8 @@ import (
 	"github.com/ratelayer/ratelayer/limiter"
 )
 
-// A Summary is what [Config.Write] has said about a decision.
-type Summary struct {
+// A Verdict is what a response says about a decision.
+type Verdict struct {
 	// Refused reports that the request does not pass.
 	Refused bool
 	// Tightest is the index of the check that the fields describe, or -1.
@@ -19,15 +19,20 @@ type Summary struct {
 	RetryAfter time.Duration
 }
 
+// Judge returns what [Config.Write] would return for an empty header.
+func Judge(checks []limiter.Check, results []limiter.Result) Verdict {
+	allowed, tightest, wait := limiter.Judge(checks, results)
+	return Verdict{Refused: !allowed, Tightest: tightest, RetryAfter: wait}
+}
+
 // Write describes a decision in h, by its tightest check. A refusal also gets
 // Cache-Control: no-store, so that no cache gives it to another caller.
 //
 // If h describes a quota already, as it does behind another middleware, only
 // one of the two is kept: a refusal's, or else the one that lets fewer requests
 // pass. A refusal's wait then covers the other quota too.
-func (c Config) Write(h http.Header, checks []limiter.Check, results []limiter.Result) Summary {
-	verdict := limiter.Judge(checks, results)
-	v := Summary{Refused: !verdict.Allowed, Tightest: verdict.Tightest, RetryAfter: verdict.RetryAfter}
+func (c Config) Write(h http.Header, checks []limiter.Check, results []limiter.Result) Verdict {
+	v := Judge(checks, results)
 	if v.Tightest < 0 || c.Dialect == None && !v.Refused {
 		return v
 	}

@@ -158,7 +158,8 @@ func (t *Tab) decideAll(ctx context.Context, checks []Check) (Verdict, error) {
 			results = slices.Insert(results, i, unlimitedResult())
 		}
 	}
-	return Judge(checks, results), nil
+	allowed, tightest, wait := Judge(checks, results)
+	return Verdict{allowed, tightest, wait, results}, nil
 }
 
 // wait decides a tab whose checks may wait for as long as ctx lasts.
@@ -174,13 +175,13 @@ func (t *Tab) wait(ctx context.Context) error {
 	if allowed, err := t.Decide(ctx); allowed || err != nil {
 		return err
 	}
-	v := Judge(t.Checks, t.Results)
-	name := t.Checks[v.Tightest].Layer
-	if t.Results[v.Tightest].Never {
+	_, tightest, wait := Judge(t.Checks, t.Results)
+	name := t.Checks[tightest].Layer
+	if t.Results[tightest].Never {
 		return ErrNever
 	}
 	if _, ok := ctx.Deadline(); ok {
-		return fmt.Errorf("limiter %q has no room for %v: %w", name, v.RetryAfter, context.DeadlineExceeded)
+		return fmt.Errorf("limiter %q has no room for %v: %w", name, wait, context.DeadlineExceeded)
 	}
 	return fmt.Errorf("limiter %q has %d waiters on this key already", name, maxWaiting)
 }

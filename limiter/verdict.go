@@ -17,9 +17,9 @@ type Verdict struct {
 	Results []Result
 }
 
-// Judge sums up the results of one decision.
-func Judge(checks []Check, results []Result) Verdict {
-	allowed, tightest, wait := true, -1, time.Duration(0)
+// Judge sums up the results of one decision, as the fields of a [Verdict] do.
+func Judge(checks []Check, results []Result) (allowed bool, tightest int, wait time.Duration) {
+	allowed, tightest = true, -1
 	for i := range checks {
 		c, r := &checks[i], &results[i]
 		refuses := c.Refuses(r)
@@ -34,7 +34,7 @@ func Judge(checks []Check, results []Result) Verdict {
 	if !allowed && results[tightest].Never {
 		wait = 0
 	}
-	return Verdict{allowed, tightest, wait, results}
+	return allowed, tightest, wait
 }
 
 // HasQuota reports whether r, the result of this check, says how many more

@@ -37,7 +37,7 @@ func (m *Middleware) Admit(r *http.Request) *Admission {
 	x.headersWait = true
 	passes, _ := x.tab.Decide(r.Context()) // the tab keeps the error
 
-	a := &Admission{Decision: *x.record(x.summary()), original: r, request: r}
+	a := &Admission{Decision: *x.record(x.verdict()), original: r, request: r}
 	a.Layers = slices.Clone(a.Layers)
 	h := &a.hold
 	h.Context, h.exchange, h.users = r.Context(), x, 1

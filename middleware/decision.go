@@ -55,23 +55,23 @@ type LayerResult struct {
 func (l *LayerResult) Refused() bool { return !l.Allowed && !l.Shadow }
 
 // record fills in the exchange's own Decision, which lives until its release.
-func (x *exchange) record(summary headers.Summary) *Decision {
+func (x *exchange) record(verdict headers.Verdict) *Decision {
 	t, d := x.tab, &x.decision
-	d.Status, d.Tightest, d.RetryAfter, d.Err, d.reason, d.tightest = 0, "", summary.RetryAfter, t.Failure, nil, nil
+	d.Status, d.Tightest, d.RetryAfter, d.Err, d.reason, d.tightest = 0, "", verdict.RetryAfter, t.Failure, nil, nil
 	d.Layers = slices.Grow(d.Layers[:0], len(x.layers))[:len(x.layers)]
 	for i, l := range x.layers {
 		part := &d.Layers[i]
 		part.Name, part.Shadow, part.NoKey = l.Name, l.Shadow, l.lacksKey(&t.Checks[i])
 		part.Result = t.Results[i]
 	}
-	switch i := summary.Tightest; {
+	switch i := verdict.Tightest; {
 	case t.Failure != nil:
-		if summary.Refused || !t.Results[0].Degraded { // without Degraded, the caller has left
+		if verdict.Refused || !t.Results[0].Degraded { // without Degraded, the caller has left
 			d.reason = unavailable
 		}
 	case i >= 0:
 		d.tightest, d.Tightest = x.layers[i].layer, x.layers[i].Name
-		if summary.Refused {
+		if verdict.Refused {
 			d.reason = x.reasonOf(i)
 		}
 	}

@@ -87,21 +87,19 @@ func (x *exchange) decide(w http.ResponseWriter, r *http.Request) (passes bool) 
 		return false
 	}
 	if h := w.Header(); !x.headersWait && (len(h) == 0 || !headerIsBusy(r)) { // outer middleware may have sent a 1xx
-		if summary := x.writeHeaders(h); p.Observe != nil {
-			p.Observe(r, x.record(summary))
+		if verdict := x.writeHeaders(h); p.Observe != nil {
+			p.Observe(r, x.record(verdict))
 		}
 	} else if p.Observe != nil {
-		p.Observe(r, x.record(x.summary()))
+		p.Observe(r, x.record(x.verdict()))
 	}
 	return true
 }
 
-// summary is what writeHeaders would return, without writing.
-func (x *exchange) summary() headers.Summary {
-	v := limiter.Judge(x.tab.Checks, x.tab.Results)
-	return headers.Summary{Refused: !v.Allowed, Tightest: v.Tightest, RetryAfter: v.RetryAfter}
+func (x *exchange) verdict() headers.Verdict {
+	return headers.Judge(x.tab.Checks, x.tab.Results)
 }
 
-func (x *exchange) writeHeaders(h http.Header) headers.Summary {
+func (x *exchange) writeHeaders(h http.Header) headers.Verdict {
 	return x.plan.Headers.Write(h, x.tab.Checks, x.tab.Results)
 }

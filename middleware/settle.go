@@ -50,7 +50,7 @@ func DecisionFrom(ctx context.Context) (d Decision, ok bool) {
 		if !x.plan.ExposeDecision || len(x.layers) == 0 {
 			return false
 		}
-		d = *x.record(x.summary())
+		d = *x.record(x.verdict())
 		d.Layers = slices.Clone(d.Layers)
 		return true
 	})

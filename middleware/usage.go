@@ -72,7 +72,7 @@ func (m *Middleware) Usage(r *http.Request) ([]LayerResult, error) {
 	if _, err := x.tab.Decide(r.Context()); err != nil {
 		return nil, err
 	}
-	return slices.Clone(x.record(x.summary()).Layers), nil
+	return slices.Clone(x.record(x.verdict()).Layers), nil
 }
 
 func (s *setup) checkFor(name string, caller Caller) (limiter.Check, error) {
