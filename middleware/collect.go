@@ -17,7 +17,8 @@ import (
 // layer whose routes do not match.
 func (x *exchange) collect(r *http.Request) {
 	p := x.plan
-	if !x.selectByRoute(r) || x.exempt(r) {
+	bodyfield.TakeDoubt(r) // what was asked before this middleware is not its concern
+	if p.selects && (!x.selectByRoute(r) || x.exempt(r)) {
 		return
 	}
 	method := route.MethodOf(r)
@@ -61,7 +62,6 @@ func (x *exchange) exempt(r *http.Request) bool {
 	if len(p.Exempt.IPs) > 0 && p.exemptIPs.Contains(x.clientAddr(r)) && !p.clientIP.StandsIn(r) {
 		return true
 	}
-	bodyfield.TakeDoubt(r) // what was asked before this middleware is not its concern
 	if p.Exempt.When == nil {
 		return false
 	}

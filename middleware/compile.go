@@ -26,6 +26,7 @@ func (s *setup) compile(faults *fault.List, sh *shared, layers []Layer) *plan {
 		faults.Add(fault.Index("Layers", i), p.compileLayer(i, s.layerNamed))
 	}
 	faults.Add("Exempt", addPatterns(&p.except, "Routes", sh.Exempt.Routes, p.exemptID()))
+	p.selects = !p.routes.Empty() || !p.except.Empty() || len(sh.Exempt.IPs) > 0 || sh.Exempt.When != nil
 	return p
 }
 

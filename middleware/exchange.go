@@ -48,9 +48,7 @@ func newExchange(p *plan) *exchange {
 func (x *exchange) release() {
 	x.tab.Clear()
 	x.layers = x.layers[:0]
-	if x.addr.IsValid() {
-		x.addr = netip.Addr{}
-	}
+	x.addr = netip.Addr{}
 	x.hasSlots, x.needsOutcome, x.headersWait = false, false, false
 	x.plan.exchanges.Put(x)
 }
@@ -86,8 +84,9 @@ func (x *exchange) decide(w http.ResponseWriter, r *http.Request) (passes bool) 
 		x.refuser(d)(w, r, d)
 		return false
 	}
-	if h := w.Header(); !x.headersWait && (len(h) == 0 || !headerIsBusy(r)) { // outer middleware may have sent a 1xx
-		if verdict := x.writeHeaders(h); p.Observe != nil {
+	// Outer middleware may have sent a 1xx.
+	if h := w.Header(); p.Headers.Dialect != headers.None && !x.headersWait && (len(h) == 0 || !headerIsBusy(r)) {
+		if verdict := p.Headers.Write(h, x.tab.Checks, x.tab.Results); p.Observe != nil {
 			p.Observe(r, x.record(verdict))
 		}
 	} else if p.Observe != nil {

@@ -34,6 +34,8 @@ type plan struct {
 	source []Layer
 	// atRoute reports that the plan is from With.
 	atRoute bool
+	// selects reports that there are routes or exemptions to look at.
+	selects bool
 	// reachable reports that handlers need a way back to their exchange.
 	reachable bool
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/ratelayer/ratelayer/limiter"
+	"github.com/ratelayer/ratelayer/middleware/internal/bodyfield"
 )
 
 // A Caller is whom a layer counts: what its functions return for their requests.
@@ -51,6 +52,7 @@ func (m *Middleware) Usage(r *http.Request) ([]LayerResult, error) {
 	s := m.setup.Load()
 	x := s.main.exchanges.Get().(*exchange)
 	defer x.release()
+	bodyfield.TakeDoubt(r)
 	if x.exempt(r) { // by who the caller is; the route is only that of the question
 		return nil, nil
 	}

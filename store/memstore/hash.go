@@ -27,7 +27,7 @@ func (h *hasher) sum(c *limiter.Check) uint64 {
 
 func (h *hasher) withoutKey(c *limiter.Check) uint64 {
 	kind := uint64(c.Limit.Period())<<4 | uint64(c.Limit.Algorithm())
-	sum := kind*h.kind ^ maphash.String(h.layer, c.Layer)
+	sum := kind*h.kind ^ maphash.Comparable(h.layer, c.Layer)
 	if c.Scope != "" {
 		sum ^= maphash.Comparable(h.scope, c.Scope)
 	}
