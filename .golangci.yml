@@ -25,7 +25,7 @@ linters:
   settings:
     exhaustive: # a new algorithm must not fall through a switch unnoticed
       default-signifies-exhaustive: true
-      ignore-enum-types: ^net/http\.
+      ignore-types: ^net/http\.
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -81,7 +81,9 @@ func TestFrameworkRecipes(t *testing.T) {
 			handler := build(mw, func(w http.ResponseWriter, r *http.Request, action string) error {
 				switch action {
 				case "rows":
-					assert.NoError(t, middleware.Settle(r.Context(), "rows", 30))
+					if err := middleware.Settle(r.Context(), "rows", 30); err != nil {
+						return err
+					}
 					fallthrough
 				case "text":
 					fmt.Fprint(w, "ok")
@@ -93,7 +95,9 @@ func TestFrameworkRecipes(t *testing.T) {
 					hangUp()
 				case "socket":
 					conn, _, err := http.NewResponseController(w).Hijack()
-					assert.NoError(t, err)
+					if err != nil {
+						return err
+					}
 					fmt.Fprint(conn, "HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
 					sockets <- conn
 				}
