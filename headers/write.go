@@ -132,7 +132,8 @@ func appendWindow(text []byte, l *limiter.Limit) []byte {
 }
 
 func appendParameter(text []byte, key string, n int64) []byte {
-	return strconv.AppendInt(append(text, key...), n, 10)
+	const most = 999_999_999_999_999 // in a structured field
+	return strconv.AppendInt(append(text, key...), min(n, most), 10)
 }
 
 func seconds(d time.Duration) int64 {

@@ -16,6 +16,8 @@ const (
 	AlgorithmDaily
 	AlgorithmMonthly
 	AlgorithmUnlimited
+	AlgorithmWeekly
+	AlgorithmYearly
 )
 
 // A family is the arithmetic that several algorithms can share. Each has a file.
@@ -32,8 +34,10 @@ const (
 type traits struct {
 	name   string
 	family family
-	// calendar marks an algorithm whose windows follow a time zone's calendar.
-	calendar bool
+	// step is set for an algorithm whose windows follow a time zone's calendar.
+	step calendarStep
+	// unit is that step in a word.
+	unit string
 	// slots marks an algorithm whose units are held and given back, not used up.
 	slots bool
 }
@@ -46,8 +50,10 @@ var traitsOf = [...]traits{
 	AlgorithmTokenBucket:    {name: "token bucket", family: bucketFamily},
 	AlgorithmSlidingLog:     {name: "sliding log", family: logFamily},
 	AlgorithmInFlight:       {name: "in flight", family: logFamily, slots: true},
-	AlgorithmDaily:          {name: "daily", family: windowFamily, calendar: true},
-	AlgorithmMonthly:        {name: "monthly", family: windowFamily, calendar: true},
+	AlgorithmDaily:          {name: "daily", family: windowFamily, step: calendarStep{days: 1}, unit: "day"},
+	AlgorithmWeekly:         {name: "weekly", family: windowFamily, step: calendarStep{days: 7}, unit: "week"},
+	AlgorithmMonthly:        {name: "monthly", family: windowFamily, step: calendarStep{months: 1}, unit: "month"},
+	AlgorithmYearly:         {name: "yearly", family: windowFamily, step: calendarStep{months: 12}, unit: "year"},
 	AlgorithmUnlimited:      {name: "unlimited"},
 }
 
@@ -62,10 +68,24 @@ func (a Algorithm) String() string {
 // takesAnyPeriod reports whether the algorithm counts over a period of the user's choice.
 func (a Algorithm) takesAnyPeriod() bool {
 	t := &traitsOf[a]
-	return t.family != 0 && !t.calendar && !t.slots
+	return t.family != 0 && t.unit == "" && !t.slots
 }
 
 func (k kind) family() family { return traitsOf[k.algorithm].family }
+
+func (k kind) ofCalendar() bool { return traitsOf[k.algorithm].unit != "" }
+
+// MaxCount returns the greatest count that a limit of this kind can have.
+func (k kind) MaxCount() int {
+	switch k.family() {
+	case windowFamily:
+		return saturate(MaxWindowCount)
+	case logFamily:
+		return MaxLogCount
+	default:
+		return MaxCount
+	}
+}
 
 // HasSlots reports whether the limit is an in-flight one, whose units are slots
 // that work holds and gives back.

@@ -4,7 +4,8 @@ import "math/bits"
 
 // A token bucket is kept as the moment when it is full again. Expires is that
 // moment rounded up, and Used is by how much, in 1/count of a microsecond, so
-// that nothing drifts. Aux is a running total of the units refunded.
+// that nothing drifts. Aux is a running total of the units refunded, and Detail
+// is the count that the moment was worked out under, or 0 if that is unknown.
 
 // maxDebt is how far ahead an overdrawn bucket's full moment can be pushed.
 const maxDebt = 2 * int64(MaxPeriod/1000)
@@ -50,13 +51,13 @@ func later(a, b moment) moment {
 	return a
 }
 
-// fullAt allows for a slack that was saved under a greater count.
+// fullAt allows for a slack that was saved under a greater count, now unknown.
 func (c *counter) fullAt(l *Limit) moment {
-	return moment{c.Expires, min(int64(c.Used), l.count-1)}
+	return moment{c.Expires, min(c.Used, l.count-1)}
 }
 
 func (c *counter) setFullAt(m moment) {
-	c.Expires, c.Used = m.ceil, uint32(m.slack)
+	c.Expires, c.Used = m.ceil, m.slack
 }
 
 func (c *counter) bucketRoom(l *Limit, now int64) int64 {
@@ -85,6 +86,29 @@ func (c *counter) bucketAdd(l *Limit, now, units int64) {
 		c.Expires, c.Aux = now, uint32(now)
 	}
 	c.setFullAt(earlier(c.fullAt(l).plus(l, units), moment{ceil: now + maxDebt}))
+	c.Detail = uint64(l.count)
+}
+
+// bucketCount returns the count that a bucket was written under, if that is known
+// and is not l's. Otherwise it returns 0.
+func (c *counter) bucketCount(l *Limit) int64 {
+	if written := int64(uint32(c.Detail)); l.family() == bucketFamily && written != l.count && l.count != 0 {
+		return written
+	}
+	return 0
+}
+
+// rescale keeps the units that are missing from a bucket, and has them refill at
+// another count. It rounds nothing away.
+func (c *counter) rescale(now, from, to int64) {
+	whole, part := mulDiv(from, c.Expires-now, to)
+	part -= min(c.Used, from-1)
+	carry := part / to // rounded up, which for a negative part it is already
+	if part%to > 0 {
+		carry++
+	}
+	c.setFullAt(earlier(moment{now + whole + carry, carry*to - part}, moment{ceil: now + maxDebt}))
+	c.Detail = uint64(to)
 }
 
 func (c *counter) bucketAddRefused(l *Limit, now, cost int64) {

@@ -10,10 +10,25 @@ const maxUsed = math.MaxInt32
 type counter struct {
 	// Expires is when the counter is as good as new, in Unix microseconds.
 	Expires int64
-	// Used and Aux are the algorithm's own; a store only keeps them.
-	Used, Aux uint32
+	// Used, Detail and Aux are the algorithm's own, and its file says what they are.
+	Used   int64
+	Detail uint64
+	Aux    uint32
+	// Era tells this count from an earlier one of the same key, as before a reset.
+	// It is 0 in a log, whose entries tell their charges apart, and where it is unknown.
+	Era uint16
 	// Log is empty, except for a sliding log or an in-flight limit.
 	Log []entry
+}
+
+// eras is a prime, so that counts which begin a round time apart get different ones.
+const eras = 65_521
+
+// begin gives a fresh counter its era.
+func (c *counter) begin(now int64) {
+	if c.Expires == 0 {
+		c.Era = uint16(now%eras + 1)
+	}
 }
 
 func (c *counter) expire(now int64) {
@@ -25,7 +40,7 @@ func (c *counter) expire(now int64) {
 }
 
 func (c *counter) clear() {
-	c.Expires, c.Used, c.Aux, c.Log = 0, 0, 0, c.Log[:0]
+	c.Expires, c.Used, c.Detail, c.Aux, c.Era, c.Log = 0, 0, 0, 0, 0, c.Log[:0]
 }
 
 // room returns the units that fit now, below 0 if the counter is overdrawn.
@@ -36,7 +51,7 @@ func (c *counter) room(l *Limit, now int64) int64 {
 	}
 	switch l.family() {
 	case windowFamily, logFamily:
-		return l.count - int64(c.Used)
+		return l.count + c.credit(l) - c.Used
 	case slidingFamily:
 		return c.slidingRoom(l, now)
 	case bucketFamily:
@@ -61,10 +76,21 @@ func (c *counter) roomAt(l *Limit, now, cost int64) int64 {
 	panic(noArithmetic(l.algorithm))
 }
 
+// wholeAt returns when nothing counts any more.
+func (c *counter) wholeAt(l *Limit) int64 {
+	if c.Expires != 0 && l.family() == slidingFamily {
+		return c.slidingWholeAt(l)
+	}
+	return c.Expires
+}
+
 // add charges units, whether or not they fit.
 func (c *counter) add(l *Limit, now, units int64) {
 	if units == 0 {
 		return
+	}
+	if !l.KeepsLog() {
+		c.begin(now)
 	}
 	switch l.family() {
 	case slidingFamily:
@@ -86,7 +112,7 @@ func (c *counter) add(l *Limit, now, units int64) {
 func (c *counter) addRefused(l *Limit, now, cost int64) {
 	switch l.family() {
 	case slidingFamily:
-		c.add(l, now, min(cost, c.slidingHeadroom(l, now, cost)))
+		c.slidingAddRefused(l, now, cost)
 	case bucketFamily:
 		c.bucketAddRefused(l, now, cost)
 	case logFamily:
@@ -126,4 +152,12 @@ func (l *Limit) capacity() int64 {
 		return l.burst
 	}
 	return l.count
+}
+
+// mostUsed returns where the limit's overdrawn count stops growing.
+func (l *Limit) mostUsed() int64 {
+	if l.family() == windowFamily {
+		return maxWindowUsed
+	}
+	return maxUsed
 }

@@ -82,10 +82,15 @@ func (g *Group) Reset(ctx context.Context, check Check) error {
 
 func (g *Group) reset(ctx context.Context, check Check) error {
 	err := g.store.Reset(ctx, check)
-	if queues.inUse() {
-		queues.wake(g.queueID(&check))
-	}
+	g.wake(&check)
 	return err
+}
+
+// wake tells those who wait on the check's counter that it may have room.
+func (g *Group) wake(c *Check) {
+	if queues.inUse() {
+		queues.wake(g.queueID(c))
+	}
 }
 
 var tabs = sync.Pool{New: func() any { return new(Tab) }}

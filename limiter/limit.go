@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -18,6 +19,7 @@ type Limit struct {
 	count   int64
 	burst   int64
 	lockout int64
+	anchor  int64 // a reading of the zone's clocks; see calendar.go
 	zone    *time.Location
 }
 
@@ -26,6 +28,7 @@ type Limit struct {
 type kind struct {
 	algorithm Algorithm
 	hasBurst  bool
+	hasAnchor bool
 	misleased bool  // WithLease was called on a limit that has no lease
 	period    int64 // microseconds, like every int64 time in this package
 }
@@ -48,8 +51,9 @@ func AnchoredWindow(count int, period time.Duration) Limit {
 }
 
 // SlidingWindow allows about count units in any trailing period, in constant
-// memory. It is an estimate, which takes the previous window's units to have
-// been evenly spread. For an exact bound on a small count, use [SlidingLog].
+// memory. It takes the previous window's units to have been evenly spaced from its
+// first to its last, which is exact for bursts, for an even pace, and for counts of
+// 1 and 2. For an exact bound on another small count, use [SlidingLog].
 func SlidingWindow(count int, period time.Duration) Limit {
 	return newLimit(AlgorithmSlidingWindow, count, period)
 }
@@ -76,15 +80,38 @@ func InFlight(count int) Limit {
 // Daily allows count units from one midnight in zone to the next, whatever
 // daylight saving does to the day's length.
 func Daily(count int, zone *time.Location) Limit {
-	l := newLimit(AlgorithmDaily, count, day)
-	l.zone = zone
-	return l
+	return calendarLimit(AlgorithmDaily, count, day, zone)
+}
+
+// Weekly allows count units in each week in zone, from Monday.
+func Weekly(count int, zone *time.Location) Limit {
+	return calendarLimit(AlgorithmWeekly, count, 7*day, zone)
 }
 
 // Monthly allows count units in each calendar month in zone.
 func Monthly(count int, zone *time.Location) Limit {
-	l := newLimit(AlgorithmMonthly, count, 30*day)
+	return calendarLimit(AlgorithmMonthly, count, 30*day, zone)
+}
+
+// Yearly allows count units in each calendar year in zone.
+func Yearly(count int, zone *time.Location) Limit {
+	return calendarLimit(AlgorithmYearly, count, 365*day, zone)
+}
+
+func calendarLimit(a Algorithm, count int, nominal time.Duration, zone *time.Location) Limit {
+	l := newLimit(a, count, nominal)
 	l.zone = zone
+	return l
+}
+
+// StartingAt returns a calendar limit that restarts on each anniversary of t, at its
+// time of day in the limit's zone. A month that starts on 31 January restarts on 28
+// February, and then on 31 March. Where the clocks skip that time, it restarts as
+// they jump; where they repeat it, the first time.
+//
+// The time is no part of a counter's identity: a window that is open keeps its end.
+func (l Limit) StartingAt(t time.Time) Limit {
+	l.anchor, l.hasAnchor = reading(t.In(cmp.Or(l.zone, time.UTC))).UnixMicro(), true
 	return l
 }
 
@@ -132,7 +159,7 @@ func (l Limit) Count() int { return int(l.count) }
 func (l Limit) Burst() int { return int(l.capacity()) }
 
 // Period returns the period, rounded up to a microsecond. For a calendar limit it is
-// nominal (24 hours or 30 days), and for an in-flight limit it is the lease.
+// nominal (1, 7, 30 or 365 days), and for an in-flight limit it is the lease.
 func (k kind) Period() time.Duration { return duration(k.period) }
 
 // Lockout returns the time given to [Limit.WithLockout], or 0.
@@ -145,17 +172,18 @@ func (l Limit) Zone() *time.Location { return l.zone }
 func (l Limit) String() string {
 	var notes []string
 	text := fmt.Sprintf("%d per %s", l.count, compact(l.Period()))
-	switch l.algorithm {
-	case 0, AlgorithmUnlimited:
+	switch {
+	case l.family() == 0:
 		return l.algorithm.String()
-	case AlgorithmInFlight:
+	case l.HasSlots():
 		text = fmt.Sprintf("%d in flight", l.count)
-	case AlgorithmDaily:
-		text, notes = fmt.Sprintf("%d per calendar day", l.count), []string{l.zone.String()}
-	case AlgorithmMonthly:
-		text, notes = fmt.Sprintf("%d per calendar month", l.count), []string{l.zone.String()}
+	case l.ofCalendar():
+		text, notes = fmt.Sprintf("%d per calendar %s", l.count, traitsOf[l.algorithm].unit), []string{l.zone.String()}
 	default:
 		notes = []string{l.algorithm.String()}
+	}
+	if l.hasAnchor {
+		notes = append(notes, "starting "+l.anchorReading().Format(readingLayout))
 	}
 	if l.hasBurst {
 		notes = append(notes, fmt.Sprintf("burst %d", l.burst))

@@ -22,7 +22,7 @@ func (c *counter) logExpire(now int64) {
 }
 
 func (c *counter) logDropOldest() {
-	c.Used -= c.Log[0].Units
+	c.Used -= int64(c.Log[0].Units)
 	c.Log = c.Log[1:]
 }
 
@@ -34,14 +34,14 @@ func (c *counter) logFind(expires int64) (i int, found bool) {
 }
 
 func (c *counter) logAdd(expires, units int64) {
-	added := plus(c.Used, units) - c.Used
-	if added == 0 {
+	added := min(units, maxUsed-c.Used)
+	if added <= 0 {
 		return
 	}
 	if i, found := c.logFind(expires); found {
-		c.Log[i].Units += added
+		c.Log[i].Units += uint32(added)
 	} else {
-		c.Log = slices.Insert(c.Log, i, entry{expires, added})
+		c.Log = slices.Insert(c.Log, i, entry{expires, uint32(added)})
 	}
 	c.Used += added
 	c.Expires = max(c.Expires, expires)
@@ -52,9 +52,9 @@ func (c *counter) logRemove(expires, units int64) {
 	if !found {
 		return
 	}
-	left := minus(c.Log[i].Units, units)
-	c.Used -= c.Log[i].Units - left
-	if c.Log[i].Units = left; left > 0 {
+	removed := min(int64(c.Log[i].Units), units)
+	c.Used -= removed
+	if c.Log[i].Units -= uint32(removed); c.Log[i].Units > 0 {
 		return
 	}
 	if c.Log = slices.Delete(c.Log, i, i+1); len(c.Log) == 0 {
@@ -67,13 +67,13 @@ func (c *counter) logRemove(expires, units int64) {
 // logTrim keeps charged refusals from growing the log: entries behind a full
 // count of newer ones can no longer decide anything.
 func (c *counter) logTrim(l *Limit) {
-	for len(c.Log) > 0 && int64(c.Used-c.Log[0].Units) >= l.count {
+	for len(c.Log) > 0 && c.Used-int64(c.Log[0].Units) >= l.count {
 		c.logDropOldest()
 	}
 }
 
 func (c *counter) logRoomAt(l *Limit, cost int64) int64 {
-	excess := int64(c.Used) + cost - l.count
+	excess := c.Used + cost - l.count
 	for _, e := range c.Log {
 		if excess -= int64(e.Units); excess <= 0 {
 			return e.Expires

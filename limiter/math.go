@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"math"
 	"math/bits"
 	"time"
 )
@@ -29,13 +30,8 @@ func divide(hi, lo uint64, d int64) (quotient, remainder int64) {
 	return int64(min(q, huge)), int64(r)
 }
 
-func plus(used uint32, units int64) uint32 {
-	return uint32(min(int64(used)+units, maxUsed))
-}
-
-func minus(used uint32, units int64) uint32 {
-	return uint32(max(int64(used)-units, 0))
-}
+// saturate keeps a count within an int, which can have 32 bits.
+func saturate(n int64) int { return int(min(n, math.MaxInt)) }
 
 // micros rounds up, so that a few nanoseconds are not taken for no time at all.
 func micros(d time.Duration) int64 {

@@ -18,6 +18,8 @@ var (
 	rateSyntax   = regexp.MustCompile(`^(\d[\d_.,' ]*?) ?(?:requests?|reqs?|r)? ?(?:(?:/ ?|per |every |an? )(.+)|(in[ -]?flight))?$`)
 	countSyntax  = regexp.MustCompile(`^(?:\d+|\d{1,3}(?:[_' ]\d{3})+|\d{1,3}(?:,\d{3}){2,}|\d{1,3}(?:\.\d{3}){2,})$`)
 	termSyntax   = regexp.MustCompile(`^ ?(\d+(?:\.\d+)?)? ?([a-z]+)`)
+	monthSyntax  = regexp.MustCompile(`^(?:calendar |1 ?)?(?:month|mo)$`)
+	yearSyntax   = regexp.MustCompile(`^(?:calendar |1 ?)?(?:year|yr|y)$`)
 	offsetSyntax = regexp.MustCompile(`^(?:UTC|GMT)([+-])([01]?\d|2[0-3])(?::([0-5]\d))?(?::([0-5]\d))?$`)
 )
 
@@ -28,12 +30,13 @@ var (
 //	100/min (token bucket, burst 20)
 //	5/15min (sliding log, lockout 1h)
 //	1000 per calendar day (Europe/Paris)    100000/month
+//	500 per calendar week    100/year    200/month (Asia/Tokyo, starting 2026-01-15 09:30)
 //	4 in flight (lease 10s)
 //	unlimited
 //
 // The default algorithm is the sliding window, which comes closest to what
-// "120/min" says in constant memory. A burst implies a token bucket, and a month
-// or a time zone implies the calendar, by default in UTC. A plain day is 24
+// "120/min" says in constant memory. A burst implies a token bucket, and a month,
+// a year, a time zone or a starting time implies the calendar, by default in UTC. A plain day is 24
 // hours, and "m" is always minutes. A count such as "1.200" or "1,200" is refused,
 // since it is a fraction in some countries and not in others.
 //
@@ -44,7 +47,7 @@ func ParseLimit(text string) (Limit, error) {
 
 // ParseLimitLike is [ParseLimit] for a variation of base, such as one caller's
 // own limit. A count alone keeps all the rest of base. A count and a period keep
-// its algorithm and time zone, where the text names none and they suit the period.
+// its algorithm, time zone and starting time, where the text names none and they suit the period.
 func ParseLimitLike(text string, base Limit) (Limit, error) {
 	l, err := parseLimit(text, base)
 	if err == nil {
@@ -131,7 +134,11 @@ func parseRate(text string, o *limitOptions, base Limit) (Limit, error) {
 	if err != nil {
 		return Limit{}, err
 	}
-	zone := cmp.Or(o.zone, base.zone, time.UTC)
+	calendar := func(newLimit func(int, *time.Location) Limit) (Limit, error) {
+		l := newLimit(count, cmp.Or(o.zone, base.zone, time.UTC))
+		l.anchor, l.hasAnchor = base.anchor, base.hasAnchor
+		return l, nil
+	}
 	switch period := parts[2]; {
 	case parts[3] != "":
 		return InFlight(count), nil
@@ -140,9 +147,13 @@ func parseRate(text string, o *limitOptions, base Limit) (Limit, error) {
 	case period == "":
 		return base.WithCount(count), nil
 	case period == "calendar day":
-		return Daily(count, zone), nil
-	case period == "calendar month", period == "month", period == "1 month", period == "mo":
-		return Monthly(count, zone), nil
+		return calendar(Daily)
+	case period == "calendar week":
+		return calendar(Weekly)
+	case monthSyntax.MatchString(period):
+		return calendar(Monthly)
+	case yearSyntax.MatchString(period):
+		return calendar(Yearly)
 	}
 
 	period, err := parseSpan("period", parts[2])
@@ -151,8 +162,10 @@ func parseRate(text string, o *limitOptions, base Limit) (Limit, error) {
 	case algorithm != 0:
 	case o.burst != 0:
 		algorithm = AlgorithmTokenBucket
-	case period == day && (o.zone != nil || base.algorithm == AlgorithmDaily):
-		return Daily(count, zone), nil
+	case period == day && (o.zone != nil || o.starting != "" || base.algorithm == AlgorithmDaily):
+		return calendar(Daily)
+	case period == 7*day && (o.zone != nil || o.starting != "" || base.algorithm == AlgorithmWeekly):
+		return calendar(Weekly)
 	case base.algorithm.takesAnyPeriod():
 		algorithm = base.algorithm
 	default:
@@ -167,6 +180,7 @@ type limitOptions struct {
 	burst          int
 	lockout, lease time.Duration
 	zone           *time.Location
+	starting       string
 }
 
 func (o *limitOptions) add(text string) (err error) {
@@ -185,6 +199,9 @@ func (o *limitOptions) add(text string) (err error) {
 	case name == "lockout":
 		repeated = before.lockout != 0
 		o.lockout, err = parseSpan(name, value)
+	case name == "starting":
+		name, repeated = "starting time", before.starting != ""
+		o.starting = cmp.Or(strings.ToUpper(strings.TrimPrefix(value, "at ")), "?")
 	case name == "lease":
 		repeated = before.lease != 0
 		o.lease, err = parseSpan(name, value)
@@ -204,7 +221,7 @@ func (o *limitOptions) apply(l Limit) (Limit, error) {
 	case o.algorithm != 0 && !l.algorithm.takesAnyPeriod():
 		return l, fmt.Errorf("a %s needs a period of fixed length, such as 24h or 30d", o.algorithm)
 	case o.zone != nil && l.zone == nil:
-		return l, errors.New("only a calendar day or month has a time zone")
+		return l, errors.New("only a calendar day, week, month or year has a time zone")
 	case o.lease != 0 && l.algorithm != AlgorithmInFlight:
 		return l, errors.New("only an in-flight limit has a lease")
 	}
@@ -218,7 +235,27 @@ func (o *limitOptions) apply(l Limit) (Limit, error) {
 	if o.lease != 0 {
 		l = l.WithLease(o.lease)
 	}
+	if o.starting != "" {
+		return l.startingAtText(o.starting)
+	}
 	return l, nil
+}
+
+const readingLayout = "2006-01-02 15:04:05.999999"
+
+// startingAtText reads a time on the clocks of the limit's zone, or an instant
+// with an offset of its own.
+func (l Limit) startingAtText(text string) (Limit, error) {
+	if t, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1)); err == nil {
+		return l.StartingAt(t), nil
+	}
+	for _, layout := range []string{readingLayout, "2006-01-02 15:04", time.DateOnly} {
+		if t, err := time.Parse(layout, strings.Replace(text, "T", " ", 1)); err == nil {
+			l.anchor, l.hasAnchor = t.UnixMicro(), true
+			return l, nil
+		}
+	}
+	return l, errors.New(`the starting time is not a date such as "2026-01-15" or "2026-01-15 09:30"`)
 }
 
 func algorithmNamed(name string) Algorithm {
@@ -245,8 +282,8 @@ func parseCount(what, text string) (int, error) {
 		return 0, fmt.Errorf(`the %s is not a whole number; for a fraction use a longer period, as in "1 per 2s"`, what)
 	}
 	count, err := strconv.Atoi(digits)
-	if err != nil || count > MaxCount {
-		return 0, fmt.Errorf("the %s is above %d", what, MaxCount)
+	if err != nil || count > saturate(MaxWindowCount) {
+		return 0, fmt.Errorf("the %s is above %d", what, saturate(MaxWindowCount))
 	}
 	return count, nil
 }
@@ -306,7 +343,7 @@ func parseZone(name string) (*time.Location, error) {
 		}
 	}
 	return nil, errors.New("an option is none of: fixed window, anchored window, sliding window, sliding log, token bucket, " +
-		"burst N, lockout TIME, lease TIME, or a time zone that this system knows, such as Europe/Paris")
+		"burst N, lockout TIME, lease TIME, starting DATE, or a time zone that this system knows, such as Europe/Paris")
 }
 
 // titleCase spells a zone's name as nearly all are spelled: "America/New_York".

@@ -13,8 +13,8 @@ const inFlightHint = time.Second
 // each whether it [State.Blocks], passes the answer to every [State.Decide],
 // and saves the states until they expire.
 type State struct {
-	// Counter is what the algorithm has counted. A store only keeps its fields:
-	// Expires, Used, Aux and Log, whose entries have Expires and Units.
+	// Counter is what the algorithm has counted. A store only keeps it, and
+	// [State.MarshalBinary] is the easy way to keep all of it.
 	Counter counter
 	// Pending is a log of the provisional charges that are not yet settled. It
 	// is kept only under a limit with a lockout.
@@ -45,7 +45,16 @@ func (s *State) Blocks(c *Check, now int64) bool {
 	}
 	now = max(now, s.Updated)
 	s.expire(now)
-	return c.never() || s.LockedUntil != 0 || s.Counter.room(&c.Limit, now) < int64(c.Cost)
+	s.adopt(&c.Limit, now)
+	return c.Cost < 0 || s.LockedUntil != 0 || !c.fits(s.Counter.room(&c.Limit, now))
+}
+
+// adopt rewrites a bucket that was written under another count than l's.
+func (s *State) adopt(l *Limit, now int64) {
+	if written := s.Counter.bucketCount(l); written != 0 {
+		s.Counter.rescale(now, written, l.count)
+		s.Updated = now
+	}
 }
 
 // Decide charges the check as far as the request's verdict calls for, and
@@ -53,15 +62,19 @@ func (s *State) Blocks(c *Check, now int64) bool {
 // request blocks it.
 func (s *State) Decide(c *Check, now int64, blocked bool, r *Result) {
 	l, cost := &c.Limit, int64(c.Cost)
-	*r = Result{Never: c.never(), Receipt: Receipt{At: now}}
+	*r = Result{Receipt: Receipt{At: now}}
 	now = max(now, s.Updated)
 	s.expire(now)
+	if c.Mode&(Peek|Grant|Block) != 0 {
+		s.decideFree(c, now, r)
+		return
+	}
+	s.adopt(l, now)
 	room := s.Counter.room(l, now)
-	eligible := !r.Never && s.LockedUntil == 0
-	r.Allowed = eligible && room >= cost
+	s.judge(c, room, r)
 
 	switch {
-	case !eligible || c.Mode&Peek != 0:
+	case r.Never || s.LockedUntil != 0:
 	case r.Allowed && !blocked:
 		s.Counter.add(l, now, cost)
 		s.Updated, room = now, room-cost
@@ -75,6 +88,37 @@ func (s *State) Decide(c *Check, now int64, blocked bool, r *Result) {
 	s.report(l, cost, now, room, r)
 }
 
+// decideFree is Decide for the modes that charge nothing.
+func (s *State) decideFree(c *Check, now int64, r *Result) {
+	asked := *c
+	switch {
+	case c.Mode&Peek != 0:
+	case c.Mode&Grant != 0:
+		s.Counter.grant(&c.Limit, now, int64(c.Cost))
+		s.Updated, asked.Cost = now, 0
+	default:
+		s.LockedUntil = max(s.LockedUntil, now+c.Limit.lockout)
+		s.Updated, asked.Cost = now, 0
+	}
+	seen := *s // none of these changes the count that a bucket refills at
+	seen.adopt(&c.Limit, now)
+	room := seen.Counter.room(&c.Limit, now)
+	seen.judge(&asked, room, r)
+	seen.report(&c.Limit, int64(asked.Cost), now, room, r)
+}
+
+func (s *State) judge(c *Check, room int64, r *Result) {
+	fits := c.Cost >= 0 && c.fits(room)
+	r.Allowed = fits && s.LockedUntil == 0
+	r.Never = !fits && c.never() // credit can make room for what the limit itself cannot hold
+}
+
+// fits reports whether a cost that is not negative has room. A count of 0 lets
+// nothing pass, even what is free.
+func (c *Check) fits(room int64) bool {
+	return room >= int64(c.Cost) && (c.Cost > 0 || c.Limit.count != 0)
+}
+
 // Settle closes or renews the charge that r stands for, as [Store.Settle]
 // describes, and brings r up to date.
 func (s *State) Settle(c *Check, now int64, r *Result) {
@@ -82,26 +126,32 @@ func (s *State) Settle(c *Check, now int64, r *Result) {
 	if !receipt.Open {
 		return
 	}
-	l, charged := &c.Limit, int64(receipt.Units)
+	l, charged := &c.Limit, receipt.Units
 	r.Receipt = Receipt{At: now}
 	now = max(now, s.Updated)
 	s.expire(now)
+	written := s.Counter.bucketCount(l)
+	s.adopt(l, now)
 	s.Updated = now
-	if c.pends() {
+	void := s.Counter.Era != 0 && s.Counter.Era != receipt.Era // the count has begun again since
+	if c.pends() && !void {
 		s.Pending.logRemove(receipt.Expires, charged)
 	}
 
-	switch final := min(int64(c.Cost), maxUsed); {
+	switch final := min(int64(c.Cost), l.mostUsed()); {
 	case c.Mode&Renew != 0:
 		s.Counter.refund(l, now, &receipt, charged)
 		s.Counter.add(l, now, charged)
 		r.Receipt.open(&s.Counter, charged)
 	case final > charged:
 		s.Counter.add(l, now, final-charged)
-	case final >= 0: // a negative cost leaves the charge as it was
+	case final >= 0 && !void: // a negative cost leaves the charge as it was
 		s.Counter.refund(l, now, &receipt, charged-final)
 	}
 	s.report(l, min(charged, l.capacity()), now, s.Counter.room(l, now), r)
+	if written != 0 && s.Counter.Expires != 0 { // the check's count is from before the change
+		s.Counter.rescale(now, l.count, written)
+	}
 }
 
 // expire drops what no longer counts. Mostly there is nothing, and this much
@@ -126,14 +176,14 @@ func (s *State) expireParts(now int64) {
 
 // open makes the receipt for units that have just been added.
 func (r *Receipt) open(c *counter, units int64) {
-	r.Expires, r.Aux, r.Units, r.Open = c.Expires, c.Aux, uint32(units), true
+	r.Expires, r.Aux, r.Era, r.Units, r.Open = c.Expires, c.Aux, c.Era, units, true
 }
 
 // refuse applies what a refused request does to the state, and returns the
 // room that is left.
 func (s *State) refuse(c *Check, now, room int64) int64 {
 	l, cost := &c.Limit, int64(c.Cost)
-	exceeded := room+int64(s.Pending.Used) < cost
+	exceeded := room+s.Pending.Used < cost
 	if c.Mode&ChargeRefused != 0 {
 		s.Counter.addRefused(l, now, cost)
 		s.Updated = now
@@ -151,8 +201,9 @@ func (s *State) refuse(c *Check, now, room int64) int64 {
 // behind the state's after the clock has stepped back.
 func (s *State) report(l *Limit, cost, now, room int64, r *Result) {
 	at := r.Receipt.At
-	r.Limit, r.Remaining = int(l.capacity()), int(max(room, 0))
-	r.ResetAfter = duration(max(s.Expires()-at, 0))
+	limit := l.capacity() + s.Counter.credit(l)
+	r.Limit, r.Remaining, r.Used = saturate(limit), saturate(max(room, 0)), saturate(limit-room)
+	r.ResetAfter = duration(max(s.Counter.wholeAt(l), s.LockedUntil, at) - at)
 	r.Locked = s.LockedUntil != 0
 	if r.Locked {
 		r.Remaining = 0
@@ -160,9 +211,11 @@ func (s *State) report(l *Limit, cost, now, room int64, r *Result) {
 
 	passesAt := max(at, s.LockedUntil)
 	switch {
-	case r.Never || l.count == 0:
+	case r.Never:
 		passesAt = at
 	case room >= cost:
+	case l.count == 0 || cost > l.capacity(): // it has passed on credit, and never will again
+		passesAt = at
 	case l.HasSlots():
 		passesAt += inFlightHint.Microseconds()
 	default:

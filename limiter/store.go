@@ -31,15 +31,15 @@ type Store interface {
 	// either up to date or as it was.
 	Settle(ctx context.Context, checks []Check, results []Result) error
 
-	// Reset forgets the check's counter and its lockout. A charge from before
-	// that is refunded afterwards can be taken from newer ones.
+	// Reset forgets the check's counter, with its credit and its lockout.
 	Reset(ctx context.Context, check Check) error
 }
 
 // A Check is one limit that a request must pass.
 //
 // Layer, Scope, Key, IP and the limit's algorithm and period identify the
-// counter. They are separate fields so that no key can imitate another.
+// counter. They are separate fields so that no key can imitate another;
+// [Check.AppendIdentity] makes one key of them.
 type Check struct {
 	Layer string
 	// Scope is what the key belongs to, such as a tenant. A sharded store keeps
@@ -66,7 +66,7 @@ func (c *Check) Refuses(r *Result) bool {
 }
 
 func (c *Check) enforced() bool {
-	return c.Mode&(Peek|Shadow) == 0
+	return c.Mode&(Peek|Shadow|Grant|Block) == 0
 }
 
 // A Mode is a set of flags that change how a check is charged.
@@ -88,6 +88,12 @@ const (
 	// NoLockout keeps a refusal from starting a lockout. It marks a request that
 	// will wait and try again.
 	NoLockout
+	// Grant adds the check's cost to the credit of a fixed, anchored or calendar
+	// window, and charges nothing.
+	Grant
+	// Block starts the limit's lockout now, and charges nothing. An in-flight limit
+	// has a lockout in this mode alone.
+	Block
 )
 
 // A FailurePolicy says what becomes of a check while its store is down.
@@ -113,11 +119,13 @@ type Result struct {
 	// Locked reports that the key is locked out.
 	Locked bool
 	// Degraded reports that a remote store was down, so that the check's
-	// [FailurePolicy] decided.
+	// [FailurePolicy] decided. The middleware also sets it when a caller's limit is unknown.
 	Degraded bool
 
-	// Limit is the most units that can pass at once.
+	// Limit is the most units that can pass at once, with any that were granted.
 	Limit int
+	// Used is how many units count against Limit. It is more after an overdraft.
+	Used int
 	// Remaining is how many more units would pass now.
 	Remaining int
 	// RetryAfter is the time until another request of the same cost would pass.
@@ -139,15 +147,12 @@ func (r *Result) Time() time.Time {
 type Receipt struct {
 	// At is the store's time of the result, in Unix microseconds.
 	At int64
-	// Expires and Aux are the counter's, just after the charge.
+	// Units is what was charged.
+	Units int64
+	// Expires, Aux and Era are the counter's, just after the charge.
 	Expires int64
 	Aux     uint32
-	// Units is what was charged.
-	Units uint32
+	Era     uint16
 	// Open reports that the request was admitted and is not yet settled.
 	Open bool
-
-	// This makes a Result a whole number of 16-byte moves. Without it, the last
-	// two moves of each copy overlap, which makes Allow a tenth slower.
-	_ int64
 }

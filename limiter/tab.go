@@ -31,6 +31,10 @@ type Tab struct {
 	group *Group
 	// decided reports that Decide has returned, so that the results are this request's.
 	decided bool
+	// admitted reports that the store let the request pass.
+	admitted bool
+	// surcharges is what each check has cost beyond its Cost. It is empty while all are 0.
+	surcharges []int
 	// cancellable makes Decide return when its context is cancelled, and not only
 	// at its deadline, even if that leaves a call to the store behind.
 	cancellable bool
@@ -65,7 +69,8 @@ func (t *Tab) Clear() {
 	}
 	t.Checks = t.Checks[:0]
 	t.Results = t.Results[:0]
-	t.decided = false
+	t.surcharges = t.surcharges[:0]
+	t.decided, t.admitted = false, false
 }
 
 // Decide charges the request to all of its checks or to none, and reports which.
@@ -100,7 +105,8 @@ func (t *Tab) Decide(ctx context.Context) (allowed bool, err error) {
 		err = t.applyFailurePolicies(ctx, err)
 		return err == nil, err
 	}
-	return passes(t.Checks, t.Results), nil
+	t.admitted = passes(t.Checks, t.Results)
+	return t.admitted, nil
 }
 
 // staysOpen reports whether the check's charge has to be settled.

@@ -8,8 +8,12 @@ import (
 
 // The bounds that [Limit.Validate] enforces.
 const (
-	// MaxCount is the greatest count or burst.
+	// MaxCount is the greatest count of a sliding window or a token bucket, and the
+	// greatest burst.
 	MaxCount = 1_000_000_000
+	// MaxWindowCount is the greatest count of a fixed, anchored or calendar window.
+	// It does not fit an int of 32 bits.
+	MaxWindowCount = 1_000_000_000_000_000
 	// MaxLogCount is the greatest count of a sliding log or an in-flight limit,
 	// whose memory grows with use.
 	MaxLogCount = 10_000
@@ -38,12 +42,23 @@ func (l Limit) Validate() error {
 	}
 }
 
+// Clamp returns the limit with a count, burst or lockout that is too large brought
+// down to the most that is valid.
+func (l Limit) Clamp() Limit {
+	l.count, l.lockout = min(l.count, int64(l.MaxCount())), min(l.lockout, MaxPeriod.Microseconds())
+	if l.hasBurst && l.count > 0 && l.period > 0 {
+		refillable, _ := mulDiv(l.count, MaxPeriod.Microseconds(), l.period)
+		l.burst = min(l.burst, MaxCount, refillable)
+	}
+	return l
+}
+
 func (l *Limit) validateCount() error {
 	if l.KeepsLog() && l.count > MaxLogCount {
 		return fmt.Errorf("count %d is above %d, the most for a limit that remembers each request", l.count, MaxLogCount)
 	}
-	if l.count < 0 || l.count > MaxCount {
-		return fmt.Errorf("count %d is not between 0 and %d", l.count, MaxCount)
+	if l.count < 0 || l.count > int64(l.MaxCount()) {
+		return fmt.Errorf("count %d is not between 0 and %d", l.count, l.MaxCount())
 	}
 	return nil
 }
@@ -53,7 +68,11 @@ func (l *Limit) validatePeriod() error {
 		return fmt.Errorf("only an in-flight limit has a lease, and this limit is %q", l.algorithm)
 	}
 	switch {
-	case traitsOf[l.algorithm].calendar && l.zone == nil:
+	case l.hasAnchor && !l.ofCalendar():
+		return fmt.Errorf("only a calendar limit has a starting time, and this limit is %q", l.algorithm)
+	case l.hasAnchor && (l.anchorReading().Year() < 1900 || l.anchorReading().Year() > 9999):
+		return errors.New("the starting time is not between the years 1900 and 9999")
+	case l.ofCalendar() && l.zone == nil:
 		return errors.New("the time zone is nil: use time.UTC or time.LoadLocation")
 	case l.HasSlots():
 		return validateSpan("lease", l.period, minLease)

@@ -46,7 +46,7 @@ func (c *Check) HasQuota(r *Result) bool {
 
 func tighter(a *Result, aCost int, b *Result, bCost int) bool {
 	// Each Remaining in requests and not in units, cross-multiplied.
-	aLeft, bLeft := int64(a.Remaining)*int64(max(bCost, 1)), int64(b.Remaining)*int64(max(aCost, 1))
+	aLeft, bLeft := float64(a.Remaining)*float64(max(bCost, 1)), float64(b.Remaining)*float64(max(aCost, 1))
 	switch {
 	case a.Allowed != b.Allowed:
 		return !a.Allowed

@@ -1,22 +1,38 @@
 package limiter
 
-import "time"
-
 // In a fixed window, aligned, anchored or of the calendar, Used is the units
-// charged and Expires is the window's end.
+// charged, Detail is the units granted, and Expires is the window's end.
+
+// maxWindowUsed is maxUsed for these windows. Twice as much is still exact in Lua.
+const maxWindowUsed = 4 * MaxWindowCount
+
+func (c *counter) credit(l *Limit) int64 {
+	if l.family() != windowFamily {
+		return 0
+	}
+	return int64(min(c.Detail, MaxWindowCount))
+}
 
 func (c *counter) windowAdd(l *Limit, now, units int64) {
 	if c.Expires == 0 {
 		c.Expires = l.windowEnd(now)
 	}
-	c.Used = plus(c.Used, units)
+	c.Used = min(c.Used+units, maxWindowUsed)
+}
+
+func (c *counter) grant(l *Limit, now, units int64) {
+	if l.family() == windowFamily && units > 0 {
+		c.begin(now)
+		c.windowAdd(l, now, 0)
+		c.Detail = uint64(min(c.credit(l)+min(units, MaxWindowCount), MaxWindowCount))
+	}
 }
 
 func (c *counter) windowRefund(receipt *Receipt, units int64) {
 	if c.Expires != receipt.Expires {
 		return
 	}
-	if c.Used = minus(c.Used, units); c.Used == 0 {
+	if c.Used = max(c.Used-units, 0); c.Used == 0 && c.Detail == 0 {
 		c.clear()
 	}
 }
@@ -25,41 +41,10 @@ func (c *counter) windowRefund(receipt *Receipt, units int64) {
 func (l *Limit) windowEnd(now int64) int64 {
 	switch l.algorithm {
 	case AlgorithmFixedWindow:
-		return l.alignedEnd(now)
+		return now - now%l.period + l.period
 	case AlgorithmAnchoredWindow:
 		return now + l.period
-	case AlgorithmDaily, AlgorithmMonthly:
-		t := time.UnixMicro(now).In(l.zone)
-		year, month, day := t.Date()
-		if l.algorithm == AlgorithmMonthly {
-			month, day = month+1, 0
-		}
-		return nextMidnight(t, time.Date(year, month, day+1, 0, 0, 0, 0, time.UTC)).UnixMicro()
 	default:
-		panic(noArithmetic(l.algorithm))
+		return l.calendarEnd(now)
 	}
-}
-
-func (k kind) alignedEnd(now int64) int64 {
-	return now - now%k.period + k.period
-}
-
-// nextMidnight returns the first instant after t at which the clocks of t's
-// zone have reached midnight, which is given as if it were in UTC. time.Date
-// will not do: it may pick either side where a zone skips or repeats midnight.
-func nextMidnight(t, midnight time.Time) time.Time {
-	offset := func(at time.Time) time.Duration {
-		_, seconds := at.In(t.Location()).Zone()
-		return time.Duration(seconds) * time.Second
-	}
-	byOldOffset := midnight.Add(-offset(midnight.Add(-day)))
-	byNewOffset := midnight.Add(-offset(midnight.Add(day)))
-	first, last := byOldOffset, byNewOffset
-	if last.Before(first) {
-		first, last = last, first
-	}
-	if first.Equal(last) || first.After(t) && !first.Add(offset(first)).Before(midnight) {
-		return first
-	}
-	return last
 }

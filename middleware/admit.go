@@ -40,7 +40,7 @@ func (m *Middleware) Admit(r *http.Request) *Admission {
 	a := &Admission{Decision: *x.record(x.verdict()), original: r, request: r}
 	a.Layers = slices.Clone(a.Layers)
 	h := &a.hold
-	h.Context, h.exchange, h.users = r.Context(), x, 1
+	h.Context, h.request, h.exchange, h.users = r.Context(), r, x, 1
 	if x.plan.reachable || len(s.atRoutes) > 0 {
 		a.request = r.WithContext(h)
 	}

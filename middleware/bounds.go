@@ -63,8 +63,8 @@ func (l *Layer) boundCount(limit limiter.Limit) limiter.Limit {
 func (l *Layer) boundsFor(limit limiter.Limit) (least, most int) {
 	own, theirs := l.Limit.Period(), limit.Period()
 	least = int(math.Ceil(rescale(l.MinCount, own, theirs)))
-	if l.Limit.Algorithm() == limiter.AlgorithmMonthly {
-		own = 31 * 24 * time.Hour
+	if own >= 30*24*time.Hour && l.Limit.Zone() != nil { // a month or a year can be a day longer
+		own += 24 * time.Hour
 	}
 	switch {
 	case l.MaxCount == 0:
@@ -80,7 +80,7 @@ func (l *Layer) boundsFor(limit limiter.Limit) (least, most int) {
 
 // rescale returns the units in one period at the rate of count in another.
 func rescale(count int, from, to time.Duration) float64 {
-	return min(float64(count)*float64(to)/float64(from), limiter.MaxCount)
+	return min(float64(count)*float64(to)/float64(from), limiter.MaxWindowCount, math.MaxInt>>1)
 }
 
 // clamp leaves a negative count invalid, unless there is a least one.

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware/internal/bodyfield"
@@ -98,8 +99,9 @@ func (x *exchange) add(l *layer, r *http.Request) {
 			return
 		}
 	}
+	var retry time.Duration
 	if l.LimitFor != nil {
-		c.Limit = l.callerLimit(x.plan, r)
+		c.Limit, retry = l.callerLimit(x.plan, r)
 	}
 	if c.Limit.Algorithm() == limiter.AlgorithmUnlimited {
 		if flaw := bodyFlaw(r); flaw != nil { // the handler may find a caller who is not
@@ -124,6 +126,10 @@ func (x *exchange) add(l *layer, r *http.Request) {
 		l.warnNoKey(x.plan)
 	}
 	x.keep(l, flaw)
+	if n := len(x.layers) - 1; retry > 0 && flaw == nil {
+		c.Layer += unknownSuffix
+		x.layers[n].retry, x.filledFor[n], x.hasUnknown = retry, nil, true
+	}
 }
 
 // next returns the place for l's check, which keep then adds. The last request
@@ -146,7 +152,7 @@ func (x *exchange) keep(l *layer, flaw *reason) {
 	t := x.tab
 	n := len(t.Checks)
 	t.Checks = t.Checks[:n+1]
-	x.layers = append(x.layers, applied{l, flaw})
+	x.layers = append(x.layers, applied{layer: l, flaw: flaw})
 	c := &t.Checks[n]
 	if flaw != nil {
 		// A limit of 0 makes it a refusal like any other, whatever the store's health.

@@ -36,6 +36,9 @@ type Config struct {
 	// decision is valid only during the call. Layers from [Middleware.With] make a
 	// decision of their own.
 	Observe func(*http.Request, *Decision)
+	// Meter is called with each layer's final charge for a request that passed, once
+	// that can no longer change. It is for billing, and for warnings near a quota.
+	Meter func(*http.Request, FinalCharge)
 	// ExposeDecision lets handlers call [DecisionFrom], at the cost of a copy of
 	// the request.
 	ExposeDecision bool
@@ -63,8 +66,9 @@ type Layer struct {
 	// some headers. It has up to 64 bytes of letters, digits, '-', '_' and '.'.
 	Name  string
 	Limit limiter.Limit
-	// LimitFor gives a caller's own limit, which may be [limiter.Unlimited]. If
-	// it returns false, or an invalid limit, Limit applies. Limit's lockout
+	// LimitFor gives a caller's own limit, which may be [limiter.Unlimited]. One
+	// that is too large is clamped. If it returns false, or an invalid limit, Limit
+	// applies; for a lookup that can fail, see [LimitUnknown]. Limit's lockout
 	// applies unless the caller's limit has one.
 	LimitFor func(*http.Request) (limiter.Limit, bool)
 	// MinCount and MaxCount bound what LimitFor allows in one period of Limit, so
@@ -103,7 +107,7 @@ type Layer struct {
 	// Cost gives the units that a request is charged. Nil means 1. A cost that is
 	// negative, or that the limit cannot hold, is refused.
 	Cost func(*http.Request) int
-	// Settles lets the handler replace that cost with the true one; see [Settle].
+	// Settles lets the handler replace that cost with the true one; see [Settle] and [Charge].
 	// The middleware's handlers then get a copy of the request.
 	Settles bool
 	// CountIf, if set, says which response statuses count. Each request is

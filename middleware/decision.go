@@ -59,10 +59,8 @@ func (x *exchange) record(verdict headers.Verdict) *Decision {
 	t, d := x.tab, &x.decision
 	d.Status, d.Tightest, d.RetryAfter, d.Err, d.reason, d.tightest = 0, "", verdict.RetryAfter, t.Failure, nil, nil
 	d.Layers = slices.Grow(d.Layers[:0], len(x.layers))[:len(x.layers)]
-	for i, l := range x.layers {
-		part := &d.Layers[i]
-		part.Name, part.Shadow, part.NoKey = l.Name, l.Shadow, l.lacksKey(&t.Checks[i])
-		part.Result = t.Results[i]
+	for i := range x.layers {
+		x.describeLayer(i, &d.Layers[i])
 	}
 	switch i := verdict.Tightest; {
 	case t.Failure != nil:
@@ -79,6 +77,15 @@ func (x *exchange) record(verdict headers.Verdict) *Decision {
 		d.Status = d.reason.status
 	}
 	return d
+}
+
+func (x *exchange) describeLayer(i int, part *LayerResult) {
+	l := &x.layers[i]
+	part.Name, part.Shadow, part.NoKey = l.Name, l.Shadow, l.lacksKey(&x.tab.Checks[i])
+	part.Result = x.tab.Results[i]
+	if l.retry > 0 {
+		part.Degraded = true
+	}
 }
 
 // reasonOf says why a layer refused the request.

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/ratelayer/ratelayer/headers"
 	"github.com/ratelayer/ratelayer/limiter"
@@ -27,6 +28,8 @@ type exchange struct {
 	needsOutcome bool
 	// headersWait reports that the headers are written only when the handler answers.
 	headersWait bool
+	// hasUnknown reports that a layer does not know the caller's limit.
+	hasUnknown bool
 
 	selected, spared route.Set
 	decision         Decision
@@ -37,6 +40,10 @@ type applied struct {
 	*layer
 	// flaw is set if the layer cannot tell whom to count, and so refuses.
 	flaw *reason
+	// retry is set if the caller's limit is unknown, to the time until the next try.
+	retry time.Duration
+	// added is the units of Charge.
+	added int
 }
 
 func newExchange(p *plan) *exchange {
@@ -49,7 +56,7 @@ func (x *exchange) release() {
 	x.tab.Clear()
 	x.layers = x.layers[:0]
 	x.addr = netip.Addr{}
-	x.hasSlots, x.needsOutcome, x.headersWait = false, false, false
+	x.hasSlots, x.needsOutcome, x.headersWait, x.hasUnknown = false, false, false, false
 	x.plan.exchanges.Put(x)
 }
 
@@ -63,6 +70,9 @@ func (p *plan) serve(w http.ResponseWriter, r *http.Request, next http.Handler, 
 		return
 	}
 	passes := x.decide(w, r)
+	if p.Meter != nil {
+		x.meter(r)
+	}
 	x.release()
 	if passes {
 		next.ServeHTTP(w, r)
@@ -86,7 +96,7 @@ func (x *exchange) decide(w http.ResponseWriter, r *http.Request) (passes bool) 
 	}
 	// Outer middleware may have sent a 1xx.
 	if h := w.Header(); p.Headers.Dialect != headers.None && !x.headersWait && (len(h) == 0 || !headerIsBusy(r)) {
-		if verdict := p.Headers.Write(h, x.tab.Checks, x.tab.Results); p.Observe != nil {
+		if verdict := x.writeHeaders(h); p.Observe != nil {
 			p.Observe(r, x.record(verdict))
 		}
 	} else if p.Observe != nil {
@@ -96,9 +106,15 @@ func (x *exchange) decide(w http.ResponseWriter, r *http.Request) (passes bool) 
 }
 
 func (x *exchange) verdict() headers.Verdict {
+	if x.hasUnknown {
+		x.capWaits()
+	}
 	return headers.Judge(x.tab.Checks, x.tab.Results)
 }
 
 func (x *exchange) writeHeaders(h http.Header) headers.Verdict {
+	if x.hasUnknown {
+		x.capWaits()
+	}
 	return x.plan.Headers.Write(h, x.tab.Checks, x.tab.Results)
 }

@@ -19,7 +19,8 @@ type hold struct {
 	context.Context
 
 	mu       sync.Mutex // the lock of the tab's owner
-	exchange *exchange  // nil once the request is over
+	request  *http.Request
+	exchange *exchange // nil once the request is over
 	// users counts those who still need the slots: the handler, and a connection
 	// that it has hijacked.
 	users    int32
@@ -58,7 +59,7 @@ func visitHolds(ctx context.Context, visit func(*hold) (found bool)) bool {
 }
 
 func (x *exchange) serveHeld(w http.ResponseWriter, r *http.Request, next http.Handler, refundable bool) {
-	h := &hold{Context: r.Context(), exchange: x, users: 1}
+	h := &hold{Context: r.Context(), request: r, exchange: x, users: 1}
 	status := statusPanicked
 	defer func() { h.finish(status) }()
 
@@ -136,15 +137,24 @@ func (h *hold) finish(status int) {
 	}
 }
 
-// leave closes the tab once nobody uses its slots.
+// leave ends the request once nobody uses its slots.
 func (h *hold) leave() {
+	if x := h.closeTab(); x != nil {
+		if x.plan.Meter != nil {
+			x.meter(h.request)
+		}
+		x.release()
+	}
+}
+
+func (h *hold) closeTab() *exchange {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.users--; h.users > 0 {
-		return
+		return nil
 	}
 	x := h.exchange
 	h.exchange = nil
 	_ = x.tab.Close(h.Context) // the tab logs a failure
-	x.release()
+	return x
 }

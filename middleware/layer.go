@@ -3,6 +3,7 @@ package middleware
 import (
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware/internal/route"
@@ -42,20 +43,25 @@ func (l *layer) lacksKey(c *limiter.Check) bool {
 	return c.Key == "" && l.Key != nil
 }
 
-// callerLimit returns the limit that LimitFor gives, within the layer's bounds.
-func (l *layer) callerLimit(p *plan, r *http.Request) limiter.Limit {
+// callerLimit returns the limit that LimitFor gives, within the layer's bounds. If
+// that is unknown for now, it returns the layer's own, and the time until the next try.
+func (l *layer) callerLimit(p *plan, r *http.Request) (limit limiter.Limit, retry time.Duration) {
 	limit, ok := l.LimitFor(r)
 	if !ok {
-		return l.Limit
+		return l.Limit, retryOfUnknown(limit)
 	}
 	limit = l.bound(limit)
+	if limit.Validate() == nil {
+		return limit, 0
+	}
+	limit = limit.Clamp()
 	if err := limit.Validate(); err != nil {
 		l.warnedBadLimit.Do(func() {
 			p.logger().Warn("ratelayer: LimitFor gave an invalid limit, so the layer's own applies", "layer", l.Name, "error", err)
 		})
-		return l.Limit
+		return l.Limit, 0
 	}
-	return limit
+	return limit, 0
 }
 
 func (l *layer) warnNoKey(p *plan) {

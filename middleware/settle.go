@@ -3,7 +3,10 @@ package middleware
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
+
+	"github.com/ratelayer/ratelayer/limiter"
 )
 
 // Settle replaces what the request was charged in a layer with its true cost,
@@ -11,20 +14,52 @@ import (
 // ctx is the request's context, and the layer has [Layer.Settles] set. Call it
 // before writing the response, and the headers show the result.
 //
+// The cost is the request's whole, so it includes what [Charge] has added; but those
+// units are never given back.
+//
 // It does nothing if the layer did not apply to the request, or is settled
 // already. It is an error if there is no such layer, or the handler has returned.
-func Settle(ctx context.Context, layerName string, cost int) error {
-	if cost < 0 {
-		return fmt.Errorf("middleware: cost %d is negative", cost)
+func Settle(ctx context.Context, layer string, cost int) error {
+	return withCharge(ctx, layer, cost, func(h *hold, i int) error {
+		x := h.exchange
+		x.tab.SetCost(i, max(cost-x.layers[i].added, 0))
+		return x.tab.Settle(h.Context)
+	})
+}
+
+// Charge adds units to what the request has been charged in a layer, as a stream
+// goes on. They are charged whether or not they fit, and are never given back. ctx is
+// the request's context, and the layer has [Layer.Settles] set.
+//
+// The result says what is left. Stop when its Remaining is 0; it is not Allowed once
+// the caller is overdrawn. If the layer does not limit this request, the result is
+// unlimited. The errors are those of [Settle].
+func Charge(ctx context.Context, layer string, units int) (limiter.Result, error) {
+	res := limiter.Result{Allowed: true, Limit: math.MaxInt, Remaining: math.MaxInt}
+	err := withCharge(ctx, layer, units, func(h *hold, i int) error {
+		x := h.exchange
+		l := &x.layers[i]
+		l.added += min(units, math.MaxInt-l.added)
+		standing, err := x.tab.Charge(h.Context, i, units)
+		if standing.Degraded = standing.Degraded || l.retry > 0; !l.Shadow {
+			res = standing
+		}
+		return err
+	})
+	return res, err
+}
+
+// withCharge calls change on the request's charge in a layer that settles, if it has one.
+func withCharge(ctx context.Context, layerName string, units int, change func(h *hold, i int) error) (err error) {
+	if units < 0 {
+		return fmt.Errorf("middleware: cost %d is negative", units)
 	}
-	var err error
+	settles := func(l *layer) bool { return l.Name == layerName && l.Settles }
 	found := visitHolds(ctx, func(h *hold) bool {
 		x := h.exchange
-		settles := func(l *layer) bool { return l.Name == layerName && l.Settles }
 		if i := slices.IndexFunc(x.layers, func(l applied) bool { return settles(l.layer) }); i >= 0 {
 			if !x.tab.Checks[i].Limit.HasSlots() {
-				x.tab.SetCost(i, cost)
-				err = x.tab.Settle(h.Context)
+				err = change(h, i)
 			}
 			return true
 		}

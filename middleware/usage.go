@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware/internal/bodyfield"
@@ -43,6 +44,27 @@ func (m *Middleware) Reset(ctx context.Context, layer string, caller Caller) err
 		return err
 	}
 	return s.main.group.Reset(ctx, check)
+}
+
+// Grant gives a caller more units in a layer, until their window ends. It is an error
+// unless their limit is a fixed, anchored or calendar window.
+func (m *Middleware) Grant(ctx context.Context, layer string, caller Caller, units int) error {
+	s := m.setup.Load()
+	check, err := s.checkFor(layer, caller)
+	if err != nil {
+		return err
+	}
+	return s.main.group.Grant(ctx, check, units)
+}
+
+// Block locks a caller out of a layer for d, on every replica. Reset lifts it.
+func (m *Middleware) Block(ctx context.Context, layer string, caller Caller, d time.Duration) error {
+	s := m.setup.Load()
+	check, err := s.checkFor(layer, caller)
+	if err != nil {
+		return err
+	}
+	return s.main.group.Block(ctx, check, d)
 }
 
 // Usage reports where r's caller stands in each layer, whatever its routes and
@@ -99,7 +121,7 @@ func (s *setup) checkFor(name string, caller Caller) (limiter.Check, error) {
 		c.IP = s.main.clientIP.Group(caller.IP.Unmap().WithZone(""))
 	}
 	if caller.Limit != (limiter.Limit{}) {
-		c.Limit = l.bound(caller.Limit)
+		c.Limit = l.bound(caller.Limit).Clamp()
 	}
 	if err := c.Limit.Validate(); err != nil {
 		return fail(err.Error())

@@ -48,6 +48,7 @@ func (r *reader) policy(file *mapping) *Policy {
 	p := &Policy{config: middleware.Config{
 		Store:          r.Store,
 		Observe:        r.Observe,
+		Meter:          r.Meter,
 		Logger:         r.Logger,
 		ClientIP:       r.readClientIP(file.field("client_ip").mapping()),
 		Headers:        readHeaders(file.field("headers").mapping()),

@@ -122,8 +122,8 @@ func (r *reader) cost(v value) func(*http.Request) int {
 		return registered(v, "cost", r.Costs, "a whole number")
 	}
 	cost := v.number()
-	if cost < 0 || cost > limiter.MaxCount {
-		v.failf("%d is not between 0 and %d", cost, limiter.MaxCount)
+	if cost < 0 || int64(cost) > limiter.MaxWindowCount {
+		v.failf("%d is not between 0 and %d", cost, int64(limiter.MaxWindowCount))
 	}
 	return func(*http.Request) int { return cost }
 }

@@ -22,9 +22,10 @@ const MaxSize = 1 << 20
 // Options are the part of a policy that is code. The zero value gives the
 // built-in names and a memory store. The maps must not change once in use.
 type Options struct {
-	// Store, Observe and Logger go into [middleware.Config] as they are.
+	// Store, Observe, Meter and Logger go into [middleware.Config] as they are.
 	Store   limiter.Store
 	Observe func(*http.Request, *middleware.Decision)
+	Meter   func(*http.Request, middleware.FinalCharge)
 	Logger  *slog.Logger
 	// ClientIP, if set, finds the client's address in place of the file's client_ip.
 	ClientIP func(*http.Request) netip.Addr

@@ -80,6 +80,7 @@ func TestVersion1KeepsItsMeaning(t *testing.T) {
 func TestEveryConfigFieldCanBeSet(t *testing.T) {
 	opts := options()
 	opts.Store, opts.Observe = memstore.New(memstore.Config{}), func(*http.Request, *middleware.Decision) {}
+	opts.Meter = func(*http.Request, middleware.FinalCharge) {}
 	full, err := policy.Parse("p.yaml", []byte(version1(t)), opts)
 	require.NoError(t, err)
 	opts.ClientIP = func(*http.Request) netip.Addr { return netip.IPv6Loopback() }

@@ -22,7 +22,7 @@ func rankOf(r *limiter.Result) rank {
 	case r.Remaining == 0:
 		return rankSpent
 	}
-	return rank(31 + bits.Len(uint(r.Limit-r.Remaining)) - bits.Len(uint(r.Limit)))
+	return rank(max(31+bits.Len(uint(r.Limit-r.Remaining))-bits.Len(uint(r.Limit)), 0))
 }
 
 // Scores fall in three bands: keys with room left, spent keys and refused keys.

@@ -46,50 +46,60 @@ func (sh *shard) find(hash uint64) location {
 }
 
 // load fills in a zero state.
-func (sh *shard) load(c location, state *limiter.State) {
-	switch s := c.cell; {
+func (sh *shard) load(at location, state *limiter.State) {
+	switch s, c := at.cell, &state.Counter; {
 	case s == nil:
+	case s.meta&(boxedBit|narrowBit) == 0:
+		c.Expires, c.Era, c.Used, c.Detail, c.Aux = s.expires(), uint16(s.a>>48), int64(s.a&(1<<48-1)), s.b>>32, uint32(s.b)
 	case s.boxed():
 		*state = *sh.boxes[s.id]
 	default:
-		state.Counter.Expires, state.Counter.Used, state.Counter.Aux = s.expires(), s.used, s.aux
+		c.Expires, c.Era, c.Used, c.Detail, c.Aux = s.expires(), uint16(s.a>>48), int64(s.a>>24&(1<<24-1)), s.b, uint32(s.a&(1<<24-1))
 	}
 }
 
-// fitsCell reports whether the state has neither a log nor a lockout.
+// fitsCell reports whether the state has neither a log nor a lockout, and numbers
+// that are small enough for one of a cell's forms.
 func fitsCell(state *limiter.State) bool {
-	return int64(len(state.Counter.Log)|len(state.Pending.Log))|state.LockedUntil == 0
+	c := &state.Counter
+	return int64(len(c.Log)|len(state.Pending.Log))|state.LockedUntil == 0 &&
+		(uint64(c.Used>>48)|c.Detail>>32 == 0 || (c.Used|int64(c.Aux))>>24 == 0)
 }
 
 // savePlain saves a state that fits its cell.
 func (sh *shard) savePlain(s *cell, state *limiter.State, r rank) {
 	c := &state.Counter
 	sh.soonest = min(sh.soonest, c.Expires)
-	s.meta, s.used, s.aux = uint64(c.Expires)<<8|uint64(r)<<1, c.Used, c.Aux
+	meta, era := uint64(c.Expires)<<8|uint64(r)<<1, uint64(c.Era)<<48
+	if c.Detail>>32 == 0 {
+		s.meta, s.a, s.b = meta, era|uint64(c.Used), c.Detail<<32|uint64(c.Aux)
+	} else {
+		s.meta, s.a, s.b = meta|narrowBit, era|uint64(c.Used)<<24|uint64(c.Aux), c.Detail
+	}
 }
 
 // saveBoxed saves a state that does not fit its cell, or once did not.
 func (sh *shard) saveBoxed(s *cell, state *limiter.State, r rank) {
 	sh.soonest = min(sh.soonest, state.Expires())
-	s.meta = uint64(state.Expires())<<8 | uint64(r)<<1 | 1
+	s.meta = uint64(state.Expires())<<8 | uint64(r)<<1 | boxedBit
 	box := sh.boxes[s.id]
 	if box == nil {
 		if sh.boxes == nil {
 			sh.boxes = make(map[uint64]*limiter.State)
 		}
 		box = new(limiter.State)
-		sh.boxes[s.id], s.used = box, 0
+		sh.boxes[s.id], s.a = box, 0
 	}
 	*box = *state
 	// A log holds on to its array as it shrinks, so it counts at its longest
 	// until it is worth copying to a smaller one.
-	entries := uint32(boxedEntries(box))
-	if entries*4 < s.used {
+	entries := uint64(boxedEntries(box))
+	if entries*4 < s.a {
 		box.Counter.Log = slices.Concat(box.Counter.Log)
 		box.Pending.Log = slices.Concat(box.Pending.Log)
-		s.used = 0
+		s.a = 0
 	}
-	s.used = max(s.used, entries)
+	s.a = max(s.a, entries)
 }
 
 // entriesOf returns the entries that a state counts as in a new cell.

@@ -2,28 +2,38 @@ package memstore
 
 import "math/bits"
 
-// A cell is one counter in 24 bytes, with no pointer for the collector to follow.
+// A cell is one counter in 32 bytes, with no pointer for the collector to follow.
 //
 // The tag takes the place of the hash's lowest bits. That loses little, since
 // those bits choose the shard: a new key has to differ only from the 4,000 or so
 // in its own shard, and matches one of them about once in 2×10¹² times.
 type cell struct {
-	id        uint64 // hash&^tagMask | tag, or 0 when empty
-	meta      uint64 // expiry<<8 | rank<<1 | boxed
-	used, aux uint32
+	id   uint64 // hash&^tagMask | tag, or 0 when empty
+	meta uint64 // expiry<<8 | narrow<<7 | rank<<1 | boxed
+	// The counter's numbers take one of two forms. A sliding window needs all of
+	// Detail, so it has the narrow one until its counts reach 16 million.
+	//
+	//	wide    a = Era<<48 | Used              b = Detail<<32 | Aux
+	//	narrow  a = Era<<48 | Used<<24 | Aux    b = Detail
+	a, b uint64
 }
+
+const (
+	boxedBit  = 1
+	narrowBit = 1 << 7
+)
 
 func (s *cell) tag() tag       { return tag(s.id & tagMask) }
 func (s *cell) expires() int64 { return int64(s.meta >> 8) }
-func (s *cell) rank() rank     { return rank(s.meta) >> 1 }
+func (s *cell) rank() rank     { return rank(s.meta&^narrowBit) >> 1 }
 
 // boxed reports that the state is too big for the cell. It is then in the
-// shard's boxes, and used is the number of entries that it counts as.
-func (s *cell) boxed() bool { return s.meta&1 != 0 }
+// shard's boxes, and a is the number of entries that it counts as.
+func (s *cell) boxed() bool { return s.meta&boxedBit != 0 }
 
 func (s *cell) entries() int {
 	if s.boxed() {
-		return int(s.used)
+		return int(s.a)
 	}
 	return 1
 }

@@ -22,9 +22,9 @@ type call struct {
 	skew     int64
 	cmd      scriptCmd
 
-	positions map[string]int // of keys, once they are too many to search
-	input     []byte
-	states    []limiter.State
+	positions    map[string]int // of keys, once they are too many to search
+	input, value []byte
+	states       []limiter.State
 }
 
 // searchable is the most keys that are quicker to search than to look up.
@@ -36,7 +36,7 @@ func (c *call) reset() {
 	clear(c.positions)
 	*c = call{
 		parts: c.parts[:0], keys: c.keys[:0], rules: c.rules[:0], steps: c.steps[:0],
-		positions: c.positions, input: c.input, states: c.states,
+		positions: c.positions, input: c.input, value: c.value, states: c.states,
 	}
 }
 
@@ -93,7 +93,8 @@ func (c *call) replay(values []any, now int64) error {
 	}
 	c.states = slices.Grow(c.states[:0], len(c.keys))[:len(c.keys)]
 	for i := range c.states {
-		if value, ok := values[i].(string); !ok || !readState(value, &c.states[i]) {
+		value, ok := values[i].(string)
+		if c.value = append(c.value[:0], value...); !ok || c.states[i].UnmarshalBinary(c.value) != nil {
 			return errBadReply
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/ratelayer/ratelayer/limiter"
 )
 
-// formatVersion is part of every key name. It changes whenever names or values
-// do, so that old and new replicas never misread each other.
+// formatVersion is part of every key name. It never changes: a key can hold a
+// month's quota, so a new release must go on with the counts of an old one.
 const formatVersion = "1"
 
 const (
@@ -65,6 +65,7 @@ func (n *namer) key(c *limiter.Check) string {
 	n.appendDigest(tagBytes)
 	n.name = append(n.name, '}')
 
+	// This is c.AppendIdentity, without a copy of a long key.
 	n.input = binary.AppendUvarint(append(n.input[:0], byte(c.Limit.Algorithm())), uint64(c.Limit.Period().Microseconds()))
 	for _, field := range [...]string{c.Layer, c.Scope, c.Key} {
 		n.input = binary.AppendUvarint(n.input, uint64(len(field)))

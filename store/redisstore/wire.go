@@ -3,17 +3,16 @@ package redisstore
 import (
 	"encoding/binary"
 	"math"
-	"slices"
 
 	"github.com/ratelayer/ratelayer/limiter"
 )
 
 // This file is the Go side of what the script in lua/ reads and writes.
-// Every number is big-endian and unsigned, and times take seven bytes.
+// Every number is big-endian and unsigned, and times and counts take seven bytes.
+// Stored states are in the binary form of limiter.State.
 
 const (
-	timeSize  = 7
-	entrySize = timeSize + 4
+	wideSize = 7
 	// maxChecks is the most checks in one call, and so in one request. A step
 	// names its key in one byte.
 	maxChecks = math.MaxUint8
@@ -54,10 +53,10 @@ type rule struct {
 	mode  limiter.Mode
 }
 
-func appendTime(b []byte, micros int64) []byte {
+func appendWide(b []byte, n int64) []byte {
 	var full [8]byte
-	binary.BigEndian.PutUint64(full[:], uint64(micros))
-	return append(b, full[8-timeSize:]...)
+	binary.BigEndian.PutUint64(full[:], uint64(n))
+	return append(b, full[8-wideSize:]...)
 }
 
 func appendBool(b []byte, yes bool) []byte {
@@ -68,7 +67,7 @@ func appendBool(b []byte, yes bool) []byte {
 }
 
 func appendHeader(b []byte, h header, rules []rule) []byte {
-	b = appendTime(appendTime(appendTime(b, h.now), h.earliest), h.latest)
+	b = appendWide(appendWide(appendWide(b, h.now), h.earliest), h.latest)
 	b = appendBool(appendBool(b, h.mustWrite), h.settles)
 	var sliding, bucket, window bool
 	for i := range rules {
@@ -77,7 +76,8 @@ func appendHeader(b []byte, h header, rules []rule) []byte {
 			sliding = true
 		case limiter.AlgorithmTokenBucket:
 			bucket = true
-		case limiter.AlgorithmFixedWindow, limiter.AlgorithmAnchoredWindow, limiter.AlgorithmDaily, limiter.AlgorithmMonthly:
+		case limiter.AlgorithmFixedWindow, limiter.AlgorithmAnchoredWindow,
+			limiter.AlgorithmDaily, limiter.AlgorithmWeekly, limiter.AlgorithmMonthly, limiter.AlgorithmYearly:
 			window = true
 		case limiter.AlgorithmSlidingLog, limiter.AlgorithmInFlight, limiter.AlgorithmUnlimited:
 		}
@@ -86,14 +86,13 @@ func appendHeader(b []byte, h header, rules []rule) []byte {
 	for i := range rules {
 		l := &rules[i].limit
 		b = append(b, byte(l.Algorithm()), byte(rules[i].mode))
-		b = binary.BigEndian.AppendUint32(b, uint32(l.Count()))
-		b = binary.BigEndian.AppendUint32(b, uint32(l.Burst()))
-		b = appendTime(appendTime(b, l.Period().Microseconds()), l.Lockout().Microseconds())
-		if l.Zone() != nil { // Lua has no time zones, so it picks from the next midnights
-			midnight := h.earliest
+		b = appendWide(appendWide(b, int64(l.Count())), int64(l.Burst()))
+		b = appendWide(appendWide(b, l.Period().Microseconds()), l.Lockout().Microseconds())
+		if l.Zone() != nil { // Lua has no time zones, so it picks from the next windows' ends
+			end := h.earliest
 			for range 3 {
-				midnight = windowEnd(*l, midnight)
-				b = appendTime(b, midnight)
+				end = windowEnd(*l, end)
+				b = appendWide(b, end)
 			}
 		}
 	}
@@ -109,83 +108,27 @@ func windowEnd(l limiter.Limit, now int64) int64 {
 
 // appendStep takes the positions of the item's key and rule, counted from 0.
 func appendStep(b []byte, s step, key, rule int, it *item) []byte {
-	cost, receipt := it.check.Cost, &it.result.Receipt
+	l, receipt := &it.check.Limit, &it.result.Receipt
+	most := int64(math.MaxInt32) // above any capacity, and where an overdraft stops growing
+	if l.MaxCount() > limiter.MaxCount {
+		most = 4 * limiter.MaxWindowCount
+	}
+	cost := min(int64(it.check.Cost), most)
 	switch {
 	case s == stepSettle && cost < 0:
-		cost = int(receipt.Units)
-	case s != stepSettle && (cost < 0 || it.check.Limit.Count() == 0):
-		cost = math.MaxInt32 // above any capacity
+		cost = receipt.Units
+	case it.check.Mode&limiter.Grant != 0:
+		cost = max(cost, 0)
+	case s != stepSettle && (cost < 0 || cost == 0 && l.Count() == 0):
+		cost = most
 	}
 	b = append(b, byte(s), byte(key+1), byte(rule+1), byte(min(cost, math.MaxUint8)))
 	if cost >= math.MaxUint8 {
-		b = binary.BigEndian.AppendUint32(b, uint32(min(cost, math.MaxInt32)))
+		b = appendWide(b, cost)
 	}
 	if s == stepSettle {
-		b = appendTime(appendTime(b, receipt.At), receipt.Expires)
-		b = binary.BigEndian.AppendUint32(b, receipt.Aux)
-		b = binary.BigEndian.AppendUint32(b, receipt.Units)
+		b = appendWide(appendWide(appendWide(b, receipt.At), receipt.Expires), receipt.Units)
+		b = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint32(b, receipt.Aux), receipt.Era)
 	}
 	return b
 }
-
-// readState overwrites s with a stored state, and reuses the memory of its log.
-// An empty value is a fresh state. It reports whether the value made sense.
-func readState(value string, s *limiter.State) bool {
-	log := s.Counter.Log[:0]
-	*s = limiter.State{}
-	if s.Counter.Log = log; value == "" {
-		return true
-	}
-	r := reader{rest: value}
-	form := r.number(1)
-	r.take(5) // the key's expiry is the script's business
-	s.Updated, s.Counter.Expires, s.Counter.Used, s.Counter.Aux = r.time(), r.time(), r.count(), r.count()
-	if form == formWithMore {
-		s.LockedUntil, s.Pending.Expires, s.Pending.Used = r.time(), r.time(), r.count()
-		s.Pending.Log = readLog(r.take(int(r.count())), s.Pending.Log)
-	}
-	s.Counter.Log = readLog(r.rest, s.Counter.Log)
-	return !r.short
-}
-
-// A logEntry is the shape of the entries in a [limiter.State]'s logs.
-type logEntry interface {
-	~struct {
-		Expires int64
-		Units   uint32
-	}
-}
-
-func readLog[E logEntry](entries string, log []E) []E {
-	log = slices.Grow(log, len(entries)/entrySize)
-	for ; len(entries) >= entrySize; entries = entries[entrySize:] {
-		entry := []byte(entries[:entrySize])
-		log = append(log, E{Expires: int64(binary.BigEndian.Uint64(entry) >> 8), Units: binary.BigEndian.Uint32(entry[timeSize:])})
-	}
-	return log
-}
-
-// A reader takes fields from the front of a value.
-type reader struct {
-	rest  string
-	short bool
-}
-
-func (r *reader) take(size int) (field string) {
-	if size < 0 || size > len(r.rest) {
-		r.short = true
-		return ""
-	}
-	field, r.rest = r.rest[:size], r.rest[size:]
-	return field
-}
-
-func (r *reader) number(size int) (n int64) {
-	for _, b := range []byte(r.take(size)) {
-		n = n<<8 | int64(b)
-	}
-	return n
-}
-
-func (r *reader) time() int64   { return r.number(timeSize) }
-func (r *reader) count() uint32 { return uint32(r.number(4)) }

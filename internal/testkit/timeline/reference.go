@@ -2,7 +2,6 @@ package timeline
 
 import (
 	"context"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -13,19 +12,12 @@ import (
 // by hand. It is for one goroutine.
 type Reference struct {
 	now    int64
-	states map[identity]*limiter.State
-}
-
-type identity struct {
-	layer, scope, key string
-	ip                netip.Addr
-	algorithm         limiter.Algorithm
-	period            time.Duration
+	states map[string]*limiter.State
 }
 
 // NewReference returns an empty store whose clock shows start.
 func NewReference(start time.Time) *Reference {
-	return &Reference{now: start.UnixMicro(), states: map[identity]*limiter.State{}}
+	return &Reference{now: start.UnixMicro(), states: map[string]*limiter.State{}}
 }
 
 // Advance moves the clock, backwards too.
@@ -44,7 +36,7 @@ func (s *Reference) Clone() *Reference {
 
 // State returns the check's state.
 func (s *Reference) State(c *limiter.Check) *limiter.State {
-	id := identity{c.Layer, c.Scope, c.Key, c.IP, c.Limit.Algorithm(), c.Limit.Period()}
+	id := string(c.AppendIdentity(nil))
 	if s.states[id] == nil {
 		s.states[id] = new(limiter.State)
 	}

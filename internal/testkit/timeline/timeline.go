@@ -37,7 +37,7 @@ type Step struct {
 func (s Step) String() string {
 	text := fmt.Appendf(nil, "after %v, %s", s.After, s.Op)
 	for _, c := range s.Checks {
-		text = fmt.Appendf(text, " [%s/%s: %v, cost %d, mode %06b]", c.Layer, c.Key, c.Limit, c.Cost, c.Mode)
+		text = fmt.Appendf(text, " [%s/%s: %v, cost %d, mode %08b]", c.Layer, c.Key, c.Limit, c.Cost, c.Mode)
 	}
 	return string(text)
 }
@@ -62,7 +62,7 @@ func Generate(seed uint64, length int) []Step {
 		layer := &layers[r.IntN(len(layers))]
 		step := Step{After: min(Pause(r, layer.Limit), maxSpan-span), Op: Decide}
 		span += step.After
-		if changed := layer.Limit.WithCount(count(r)); r.IntN(30) == 0 && changed.Validate() == nil {
+		if changed := layer.Limit.WithCount(count(r)); r.IntN(12) == 0 && changed.Validate() == nil {
 			layer.Limit = changed
 		}
 		switch n := r.IntN(40); {
@@ -136,12 +136,17 @@ func Limit(r *rand.Rand) limiter.Limit {
 			limiter.SlidingWindow(n, d), limiter.SlidingWindow(n, d),
 			limiter.TokenBucket(n, d), limiter.TokenBucket(n, d).WithBurst(count(r)),
 			limiter.SlidingLog(n, d), limiter.InFlight(n).WithLease(d),
-			pick(r, limiter.Daily(n, zone), limiter.Monthly(n, zone)),
+			calendar(r, n, zone),
 		)
 		if limit.Validate() == nil {
 			return limit
 		}
 	}
+}
+
+func calendar(r *rand.Rand, count int, zone *time.Location) limiter.Limit {
+	limit := pick(r, limiter.Daily, limiter.Weekly, limiter.Monthly, limiter.Yearly)(count, zone)
+	return pick(r, limit, limit.StartingAt(time.Unix(r.Int64N(2e9), 0)))
 }
 
 // Pause returns a whole number of microseconds, often none, on the limit's scale.
@@ -168,6 +173,12 @@ func request(r *rand.Rand, c limiter.Check) limiter.Check {
 		c.IP = netip.MustParseAddr("203.0.113.9")
 	case 2, 3:
 		c.Mode |= limiter.Peek
+	case 6:
+		c.Mode = limiter.Grant
+	case 7:
+		if r.IntN(3) == 0 {
+			c.Mode, c.Limit = limiter.Block, c.Limit.WithLockout(max(Pause(r, c.Limit), limiter.MinPeriod))
+		}
 	case 4, 5:
 		c.Mode |= limiter.NoLockout
 	}
@@ -187,9 +198,12 @@ func settlement(r *rand.Rand, charged []limiter.Check) []limiter.Check {
 	return checks
 }
 
+const mostInAWindow = min(limiter.MaxWindowCount, math.MaxInt-1)
+
 func count(r *rand.Rand) int {
 	return pick(r, 1, 2, 3, 5, 7, 10, 100, 1+r.IntN(20), 1+r.IntN(limiter.MaxCount),
-		pick(r, 0, limiter.MaxLogCount, limiter.MaxCount-1, limiter.MaxCount))
+		pick(r, 0, limiter.MaxLogCount, limiter.MaxCount-1, limiter.MaxCount),
+		pick(r, 1+r.IntN(mostInAWindow), mostInAWindow))
 }
 
 func period(r *rand.Rand) time.Duration {

@@ -72,7 +72,7 @@ func Undo(s Store, checks []limiter.Check, results []limiter.Result) {
 			refunds, receipts = append(refunds, c), append(receipts, *r)
 		}
 		if !kept {
-			r.Remaining, r.RetryAfter = r.Remaining+int(r.Receipt.Units), 0
+			r.Remaining, r.Used, r.RetryAfter = r.Remaining+int(r.Receipt.Units), r.Used-int(r.Receipt.Units), 0
 			if r.Remaining == r.Limit {
 				r.ResetAfter = 0
 			}

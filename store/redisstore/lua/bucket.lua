@@ -1,5 +1,15 @@
 -- The token bucket. See limiter/bucket.go. A moment is two numbers, and stands
--- for ceil - slack/count microseconds.
+-- for ceil - slack/count microseconds. The count that it was written under is low.
+local rescale = usesBucket == 1 and function(now, to, expires, used)
+  local whole, part = mulDiv(low, expires - now, to)
+  part = part - math.min(used, low - 1)
+  local slack = -part % to
+  local ceil, latest = now + whole + (part + slack) / to, now + 2 * 366 * 86400e6
+  low = to
+  if ceil > latest then return latest, 0 end
+  return ceil, slack
+end
+
 local tokenBucket = usesBucket == 1 and function(all, count, period, capacity)
   local function charge(now, units, force, expires, used, aux)
     if count == 0 then return 0, expires, used, aux end
@@ -14,6 +24,7 @@ local tokenBucket = usesBucket == 1 and function(all, count, period, capacity)
       expires = now
       aux = now % 2 ^ 32
     end
+    low = count
     local whole, part = mulDiv(units, period, count)
     if part > slack then
       whole = whole + 1

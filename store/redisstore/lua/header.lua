@@ -7,7 +7,7 @@ if now == 0 then
   now = time[1] * 1e6 + time[2]
 end
 
--- Too late, the callers have given up. Too early, the midnights are the wrong
+-- Too late, the callers have given up. Too early, the calendar windows are the wrong
 -- ones. If it is only that Go misjudged this clock, it will send the call again.
 if now < earliest or now > latest then return {now} end
 

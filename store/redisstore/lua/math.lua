@@ -16,6 +16,10 @@ local function mulDiv(a, b, d)
   return quotient + (b - part) / d * a, remainder
 end
 
+-- The Detail of the counter at hand, in two halves. The methods below change it
+-- in place, which is cheaper than passing it to each and back.
+local high, low = 0, 0
+
 -- The files that follow each return the methods of limiter/counter.go for one
 -- limit. All methods take the state's time first and the counter last.
 --

@@ -12,20 +12,36 @@ local last = #input
 while at <= last do
   local step, key, limit, cost = byte(input, at, at + 3)
   at = at + 4
-  if cost == 255 then cost, at = decode('>I4', input, at) end
+  if cost == 255 then cost, at = decode('>I7', input, at) end
   local l, value = limits[limit], values[key]
   local plain = l.plain
   local keepsLog = not plain and l.keepsLog
 
   -- Read the state, without what has expired. Whatever is not ours reads as fresh.
   local size = value and #value or 0
-  local form, kept, updated, expires, used, aux, logStart, more, changed
-  if size >= HEAD_SIZE then
+  local form, kept, updated, expires, used, aux, era, logStart, more, changed
+  high = 0
+  low = 0
+  if size == SHORT_SIZE and not keepsLog then
+    local pendingSize
+    form, kept, updated, expires, used, aux, era, high, low, pendingSize = decode(SHORT, value, 1)
+    if form == WITH_MORE and era > 0 and era <= 65536 and pendingSize == 0 then
+      era = era - 1
+      high = high % 2 ^ 32
+      logStart = size + 1
+    end
+  end
+  if size >= HEAD_SIZE and not logStart then
+    era = 0
+    high = 0
+    low = 0
     form, kept, updated, expires, used, aux, logStart = decode(HEAD, value, 1)
     if form == WITH_MORE then
-      local time = math.max(now, updated)
+      local time, carriedEra, allUsed = math.max(now, updated), nil, nil
       quotas = quotas or quotaFunctions(logFunctions())
-      more, logStart, changed = quotas.load(value, logStart, time, expires > time)
+      more, logStart, changed, carriedEra, allUsed = quotas.load(value, logStart, time, expires > time)
+      era = carriedEra or 0
+      used = allUsed or used
     end
   end
   local logSize = logStart and size + 1 - logStart
@@ -37,7 +53,7 @@ while at <= last do
   local time = updated > now and updated or now
   local live = expires > time
   if not live then
-    expires, used = 0, 0
+    expires, used, era, high, low = 0, 0, 0, 0, 0
     aux = keepsLog and '' or 0
   elseif keepsLog then
     local sum, log = logs.drop(time, math.huge, used, value, logStart, size)
@@ -46,18 +62,36 @@ while at <= last do
     aux = log
   end
 
+  -- A bucket that was written under another count is rewritten under this one.
+  local written = l.rate and low ~= l.rate and low > 0 and step ~= RESET and not (l.peeks or l.grants or l.blocks) and low
+  if written then
+    expires, used = rescale(time, l.rate, expires, used)
+    updated = time
+    changed = true
+  end
+
   local blocks = false
   if step == SETTLE then
-    local chargedAt, chargeExpires, chargeAux, units, afterReceipt = decode('>I7I7I4I4', input, at)
+    local chargedAt, chargeExpires, units, chargeAux, chargeEra, afterReceipt = decode('>I7I7I7I4I2', input, at)
     at = afterReceipt
-    local receipt = {at = chargedAt, expires = chargeExpires, aux = chargeAux, units = units}
+    local receipt = {at = chargedAt, expires = chargeExpires, aux = chargeAux, units = units, void = era ~= 0 and era ~= chargeEra}
     more, expires, used, aux = quotas.settle(l, time, cost, receipt, more, expires, used, aux)
+    if written and expires ~= 0 then expires, used = rescale(time, written, expires, used) end
     updated = time
     changed = true
   elseif step == RESET then
     values[key] = false
     changed = false
-  elseif more and more.locked > 0 or not plain and cost > l.capacity then
+  elseif not plain and not l.peeks and (l.grants or l.blocks) then
+    if not l.grants then
+      more = quotas.block(more, time + l.lockout)
+    elseif l.grant then
+      expires, used, aux = l.grant(time, cost, expires, used)
+    end
+    updated = time
+    changed = true
+  elseif more and more.locked > 0
+    or not plain and cost > l.capacity and not (l.credits and cost <= l.capacity + high * 2 ^ 32 + low - used) then
     blocks = true -- Go sends "never" as a cost above any capacity
   elseif plain or not l.peeks then
     local room
@@ -97,11 +131,19 @@ while at <= last do
         extended = extended or {}
         extended[key] = true
       end
-      if more and (more.locked > 0 or more.used > 0) then
-        values[key] = encode(HEAD, WITH_MORE, kept, updated, expires, used, keepsLog and 0 or aux)
-          .. quotas.dump(more) .. (keepsLog and aux or '')
+      if expires == 0 then
+        era, high, low = 0, 0, 0
+      elseif not live and not keepsLog then
+        era = time % 65521 + 1
+      end
+      if more and (more.locked > 0 or more.used > 0) or used >= 2 ^ 31 then
+        quotas = quotas or quotaFunctions(logFunctions())
+        values[key] = encode(HEAD, WITH_MORE, kept, updated, expires, math.min(used, 2 ^ 31 - 1), keepsLog and 0 or aux)
+          .. quotas.dump(more, era, used) .. (keepsLog and aux or '')
       elseif keepsLog then
         values[key] = encode(HEAD, PLAIN, kept, updated, expires, used, 0) .. aux
+      elseif era + high + low > 0 then
+        values[key] = encode(SHORT, WITH_MORE, kept, updated, expires, used, aux, era + 1, high, low, 0)
       else
         values[key] = encode(HEAD, PLAIN, kept, updated, expires, used, aux)
       end

@@ -1,0 +1,42 @@
+package middleware
+
+import (
+	"time"
+
+	"github.com/ratelayer/ratelayer/limiter"
+)
+
+// LimitUnknown is what a [Layer.LimitFor] returns when it cannot find a caller's
+// limit now, and will try again after retry. Package limitcache does that for you.
+//
+// The caller is then counted under the layer's own limit, apart from their real
+// counter, which may hold far more than that limit allows. The result is Degraded,
+// and a refusal tells them to wait no longer than retry.
+func LimitUnknown(retry time.Duration) (limiter.Limit, bool) {
+	// No valid limit looks like this, so it cannot be taken for a caller's own.
+	return limiter.Unlimited().WithLockout(max(retry, limiter.MinPeriod)), false
+}
+
+// retryOfUnknown returns the wait in a result of LimitUnknown, or else 0.
+func retryOfUnknown(limit limiter.Limit) time.Duration {
+	if limit.Algorithm() != limiter.AlgorithmUnlimited {
+		return 0
+	}
+	return limit.Lockout()
+}
+
+// unknownSuffix ends the layer name of the counters for callers whose limit is
+// unknown. No layer's own name can hold it.
+const unknownSuffix = "~unknown"
+
+// capWaits shortens the waits of the layers that did not know the caller's limit.
+func (x *exchange) capWaits() {
+	for i, l := range x.layers {
+		if r := &x.tab.Results[i]; l.retry > 0 {
+			if r.Never && x.tab.Checks[i].Cost >= 0 { // the real limit may well hold it
+				r.Never, r.RetryAfter = false, l.retry
+			}
+			r.RetryAfter, r.ResetAfter = min(r.RetryAfter, l.retry), min(r.ResetAfter, l.retry)
+		}
+	}
+}
