@@ -1,8 +1,8 @@
 // Package limiter describes rate limits and applies them outside HTTP.
 //
 // A [Limit] says how much may pass: [FixedWindow], [SlidingWindow],
-// [TokenBucket], [SlidingLog], [Daily], [Monthly] or [InFlight]. A [Limiter]
-// applies one to any number of keys, and keeps its counters in a [Store]. A
+// [TokenBucket], [SlidingLog], [InFlight], or a calendar limit such as [Monthly].
+// A [Limiter] applies one to any number of keys, and keeps its counters in a [Store]. A
 // [Group] decides several limits together. For HTTP, use package middleware.
 // All three run on one engine, the [Tab].
 //

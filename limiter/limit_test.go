@@ -26,7 +26,7 @@ func TestValidate(t *testing.T) {
 	for cause, invalid := range map[string]limiter.Limit{
 		"no limit is set":                   {},
 		"count -1 is not between":           limiter.FixedWindow(-1, time.Second),
-		"count 1000000001 is not between":   limiter.FixedWindow(limiter.MaxCount+1, time.Second),
+		"count 1000000001 is not between":   limiter.TokenBucket(limiter.MaxCount+1, time.Second),
 		"count 10001 is above 10000":        limiter.SlidingLog(10_001, time.Second),
 		"count 20000 is above 10000":        limiter.InFlight(20_000),
 		"period 1µs is not between 1ms":     limiter.TokenBucket(100, 60),

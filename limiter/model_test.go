@@ -49,8 +49,23 @@ func (m *model) remaining(now int64) int64 {
 		}
 		return count - sum(func(at int64) bool { return at >= start && now < start+period })
 	case limiter.AlgorithmSlidingWindow:
-		weighted := product(inWindow(now/period-1), period-now%period, period)
-		return count - inWindow(now/period) + floor(weighted.Neg(weighted))
+		// The times of the previous window's first and last unit are rounded later, to a tick.
+		const ticks = 64_800
+		first, last := period, int64(0)
+		for _, c := range m.charges {
+			if c.at/period == now/period-1 {
+				at := (c.at%period*ticks + period - 1) / period * period / ticks
+				first, last = min(first, at), max(last, at)
+			}
+		}
+		weight := inWindow(now/period - 1)
+		switch t := now % period; {
+		case t >= last:
+			weight = 0
+		case t >= first && weight > 0:
+			weight = max(-floor(product(1-weight, last-t, last-first)), 1)
+		}
+		return count - inWindow(now/period) - weight
 	case limiter.AlgorithmTokenBucket:
 		burst := big.NewRat(int64(l.Burst()), 1)
 		tokens, last := new(big.Rat).Set(burst), int64(0)
@@ -61,10 +76,9 @@ func (m *model) remaining(now int64) int64 {
 			tokens, last = tokens.Sub(tokens, big.NewRat(c.units, 1)), c.at
 		}
 		return floor(tokens)
-	case limiter.AlgorithmDaily, limiter.AlgorithmMonthly:
-		layout := map[limiter.Algorithm]string{limiter.AlgorithmDaily: time.DateOnly, limiter.AlgorithmMonthly: "2006-01"}[l.Algorithm()]
-		date := func(at int64) string { return time.UnixMicro(at).In(l.Zone()).Format(layout) }
-		return count - sum(func(at int64) bool { return date(at) == date(now) })
+	case limiter.AlgorithmDaily, limiter.AlgorithmWeekly, limiter.AlgorithmMonthly, limiter.AlgorithmYearly:
+		// The ends themselves are held to a naive calendar elsewhere.
+		return count - sum(func(at int64) bool { return now < windowEnd(l.WithCount(1), at) })
 	default:
 		return count - sum(func(at int64) bool { return now-at < period })
 	}
@@ -109,6 +123,7 @@ func TestAlgorithmsAgreeWithTheModel(t *testing.T) {
 				m.charges = append(m.charges, charge{now, cost})
 			}
 			want.Remaining, want.ResetAfter = int(m.remaining(now)), m.wait(now, int64(want.Limit))
+			want.Used = want.Limit - want.Remaining
 			if !want.Never && int64(want.Remaining) < cost {
 				if want.RetryAfter = m.wait(now, cost); m.limit.Algorithm() == limiter.AlgorithmInFlight {
 					want.RetryAfter = time.Second
@@ -149,6 +164,7 @@ func TestRefundsMintNothing(t *testing.T) {
 		if m.limit.Algorithm() == limiter.AlgorithmAnchoredWindow {
 			continue // without its first charge, the window itself would be another
 		}
+		sliding := m.limit.Algorithm() == limiter.AlgorithmSlidingWindow
 		var state limiter.State
 		var results []limiter.Result
 		now := start.UnixMicro()
@@ -168,6 +184,16 @@ func TestRefundsMintNothing(t *testing.T) {
 			got := decide(&state, limiter.Check{Limit: m.limit, Mode: limiter.Peek}, now).Remaining
 			if m.limit.Algorithm() == limiter.AlgorithmTokenBucket {
 				require.LessOrEqual(t, int64(got), m.remaining(now), "seed %d, step %d: %v", seed, step, m.limit)
+			} else if sliding { // it keeps the times of refunded units, so only its units are exact
+				period, units := m.limit.Period().Microseconds(), [2]int64{}
+				for _, c := range m.charges {
+					if age := now/period - c.at/period; age < 2 {
+						units[age] += c.units
+					}
+				}
+				left := int64(m.limit.Count()) - units[0]
+				require.LessOrEqual(t, int64(got), left, "seed %d, step %d: %v", seed, step, m.limit)
+				require.GreaterOrEqual(t, int64(got), left-units[1], "seed %d, step %d: %v", seed, step, m.limit)
 			} else {
 				require.EqualValues(t, m.remaining(now), got, "seed %d, step %d: %v", seed, step, m.limit)
 			}

@@ -96,7 +96,8 @@ func TestPerIP(t *testing.T) {
 func TestLimitFor(t *testing.T) {
 	limits := map[string]limiter.Limit{
 		"own": perMinute(7), "low": perMinute(0), "high": perMinute(limiter.MaxCount + 1), "unlimited": limiter.Unlimited(),
-		"bursty": limiter.TokenBucket(5, time.Hour).WithBurst(50), "secret-invalid": limiter.TokenBucket(7, 0),
+		"too-high": limiter.SlidingWindow(limiter.MaxCount+1, time.Minute),
+		"bursty":   limiter.TokenBucket(5, time.Hour).WithBurst(50), "secret-invalid": limiter.TokenBucket(7, 0),
 	}
 	layer := middleware.Layer{Name: "user", Limit: perMinute(4), Key: user, LimitFor: func(r *http.Request) (limiter.Limit, bool) {
 		limit, ok := limits[user(r)]
@@ -106,7 +107,7 @@ func TestLimitFor(t *testing.T) {
 	layer.MinCount, layer.MaxCount = 2, 10
 	bounded := newService(t, middleware.Config{Layers: layers{layer}}, nil)
 	for name, want := range map[string][2]int{
-		"unknown": {4, 4}, "own": {7, 7}, "low": {0, 2}, "high": {4, 10}, "unlimited": {60, 10}, "bursty": {50, 10}, "secret-invalid": {4, 4},
+		"unknown": {4, 4}, "own": {7, 7}, "low": {0, 2}, "high": {60, 10}, "too-high": {60, 10}, "unlimited": {60, 10}, "bursty": {50, 10}, "secret-invalid": {4, 4},
 	} {
 		assert.Equal(t, want, [2]int{unbounded.passing(60, "GET /", "X-User: "+name), bounded.passing(60, "GET /", "X-User: "+name)}, name)
 	}
