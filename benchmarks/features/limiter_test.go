@@ -61,6 +61,12 @@ func BenchmarkLimiter(b *testing.B) {
 		run("wait", roomy, short, func(ctx context.Context, l *limiter.Limiter, key string) bool { return l.Wait(ctx, key) == nil })
 		run("settle", roomy, short, reserve)
 		run("in-flight", limiter.InFlight(100), short, reserve)
+		run("sliding-window", limiter.SlidingWindow(limiter.MaxCount, time.Second/10), short, allow)
+		group := limiter.NewGroup(backend.newStore())
+		run("group-of-two", roomy, short, func(ctx context.Context, l *limiter.Limiter, key string) bool {
+			v, err := group.Allow(ctx, l.Check("tenant", 1), l.Check(key, 1))
+			return err == nil && v.Allowed
+		})
 	})
 }
 

@@ -27,6 +27,7 @@ type feature struct {
 	request func(i int, r *http.Request)
 	body    string // a format for the client's number
 	handler http.HandlerFunc
+	mount   func(*middleware.Middleware, http.Handler) (http.Handler, error) // in place of Handler
 	status  int
 }
 
@@ -123,6 +124,32 @@ func quotaFeatures(b *testing.B, logPeriod time.Duration) []feature {
 		{name: "sliding-log", layer: middleware.Layer{Limit: limiter.SlidingLog(limiter.MaxLogCount, logPeriod)}},
 		{name: "in-flight", layer: middleware.Layer{Limit: limiter.InFlight(100)}},
 		{name: "monthly", layer: middleware.Layer{Limit: limiter.Monthly(limiter.MaxCount, berlin)}},
+		{name: "anniversary", layer: middleware.Layer{Limit: limiter.Monthly(limiter.MaxCount, berlin).StartingAt(time.Now())}},
+		{name: "sliding-window", layer: middleware.Layer{Limit: limiter.SlidingWindow(limiter.MaxCount, time.Second/10)}},
+		{name: "max-delay", layer: middleware.Layer{MaxDelay: time.Second}},
+		{name: "meter", config: func(c *middleware.Config) { c.Meter = func(*http.Request, middleware.FinalCharge) {} }},
+		{name: "charge", layer: middleware.Layer{Settles: true}, handler: func(w http.ResponseWriter, r *http.Request) {
+			if _, err := middleware.Charge(r.Context(), "subject", 3); err == nil {
+				drive.OK(w, r)
+			}
+		}},
+		{name: "admit", mount: func(mw *middleware.Middleware, next http.Handler) (http.Handler, error) {
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				admission := mw.Admit(r)
+				defer admission.Done()
+				if admission.Status == 0 {
+					admission.Answer(http.StatusOK, w.Header())
+					next.ServeHTTP(w, admission.Request())
+				}
+			}), nil
+		}},
+		{name: "with", mount: func(mw *middleware.Middleware, next http.Handler) (http.Handler, error) {
+			atRoute, err := mw.With(middleware.Layer{Name: "route", Limit: roomy})
+			if err != nil {
+				return nil, err
+			}
+			return mw.Handler(atRoute(next)), nil
+		}},
 		{name: "expose-decision", config: func(c *middleware.Config) { c.ExposeDecision = true }},
 	}
 }
@@ -147,6 +174,10 @@ func (f feature) run(b *testing.B, store limiter.Store) {
 		f.handler = drive.OK
 	}
 	h, status := mw.Handler(f.handler), cmp.Or(f.status, http.StatusOK)
+	if f.mount != nil {
+		h, err = f.mount(mw, f.handler)
+		require.NoError(b, err)
+	}
 	if f.body == "" {
 		drive.Run(b, h, clients, "/api/v1/documents/42", f.request, status)
 		return
