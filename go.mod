@@ -9,6 +9,7 @@ require (
 	github.com/alicebob/miniredis/v2 v2.30.0
 	github.com/go-chi/chi/v5 v5.0.12
 	github.com/gorilla/mux v1.8.0
+	github.com/hashicorp/golang-lru/v2 v2.0.1
 	github.com/prometheus/client_golang v1.19.1
 	github.com/redis/go-redis/v9 v9.19.0 // The first whose commands can refuse a retry.
 	github.com/stretchr/testify v1.10.0

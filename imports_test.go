@@ -61,6 +61,7 @@ var layout = []place{
 	{pattern: "middleware", imports: []string{"limiter", "store/memstore", "headers", "middleware/internal/...", "middleware/clientip"}},
 	{pattern: "middleware/policy", imports: []string{"limiter", "headers", "middleware/internal/...", "middleware/clientip", "middleware"}, links: []string{yaml}},
 	{pattern: "middleware/metrics", imports: []string{"limiter", "store/memstore", "store/failover", "middleware"}, links: []string{prometheus}},
+	{pattern: "middleware/limitcache", imports: []string{"limiter", "middleware"}, links: []string{"github.com/hashicorp/golang-lru/v2/..."}},
 	{pattern: "examples/...", imports: []string{anything}, links: []string{anything}},
 }
 

@@ -21,6 +21,7 @@ import (
 	_ "github.com/ratelayer/ratelayer/limiter"
 	_ "github.com/ratelayer/ratelayer/middleware"
 	_ "github.com/ratelayer/ratelayer/middleware/clientip"
+	_ "github.com/ratelayer/ratelayer/middleware/limitcache"
 	_ "github.com/ratelayer/ratelayer/middleware/metrics"
 	_ "github.com/ratelayer/ratelayer/middleware/policy"
 	_ "github.com/ratelayer/ratelayer/store/failover"
