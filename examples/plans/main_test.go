@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"net/http"
 	"sync"
 	"testing"
@@ -9,9 +8,10 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/ratelayer/ratelayer/internal/testkit/demotest"
+	"github.com/ratelayer/ratelayer/middleware/limitcache"
+	"github.com/ratelayer/ratelayer/store/memstore"
 )
 
 const items = "GET /items"
@@ -53,29 +53,25 @@ func TestScenario(t *testing.T) {
 			account := c.WithToken("free")
 			account.Expect(1, http.StatusOK, "GET /export?rows=400")
 			assert.JSONEq(c, `{
-				"requests": {"limit": 10, "remaining": 9, "reset_in": 120},
-				"rows": {"limit": 1000, "remaining": 600, "reset_in": 2678400},
-				"exports": {"limit": 2, "remaining": 2, "reset_in": 0}
+				"requests": {"limit": 10, "used": 1, "remaining": 9, "reset_in": 60},
+				"rows": {"limit": 1000, "used": 400, "remaining": 600, "reset_in": 2678400},
+				"tokens": {"limit": 1000, "used": 0, "remaining": 1000, "reset_in": 0},
+				"exports": {"limit": 2, "used": 0, "remaining": 2, "reset_in": 0}
 			}`, account.Expect(20, http.StatusOK, "GET /rate_limit").Body.String())
 		},
-	}.Run(t, func() (http.Handler, error) { return newHandler(nil, newPlanCache(askBilling)) })
-}
-
-func TestAKnownPlanOutlastsFailedLookups(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		lookups := 0
-		cache := newPlanCache(func(string) (plan, error) {
-			if lookups++; lookups > 1 {
-				return plan{}, errors.New("down")
-			}
-			return pro, nil
-		})
-		for range 100 {
-			p, err := cache.get("account")
-			require.NoError(t, err)
-			require.Equal(t, pro, p)
-			time.Sleep(time.Second)
-		}
-		assert.Equal(t, 2, lookups)
+		"a month runs from the account's anniversary": func(c demotest.Client) {
+			account := c.WithToken("startup")
+			account.Exhaust(1, "GET /export?rows=1000")
+			time.Sleep(time.Until(time.Date(2000, time.January, 15, 9, 29, 0, 0, time.UTC)))
+			assert.Equal(c, "60", account.Exhaust(0, "GET /export?rows=1").Header().Get("Retry-After"))
+			time.Sleep(time.Minute)
+			account.Exhaust(1, "GET /export?rows=1000")
+		},
+		"only a known, limited plan can be topped up": func(c demotest.Client) {
+			c.WithToken("flaky").Expect(1, http.StatusServiceUnavailable, "POST /top-up")
+			c.WithToken("enterprise").Expect(1, http.StatusConflict, "POST /top-up")
+		},
+	}.Run(t, func() (http.Handler, error) {
+		return newHandler(memstore.New(memstore.Config{}), newBilling(), limitcache.Config{}, func(string, string) {})
 	})
 }

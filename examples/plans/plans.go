@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"time"
@@ -8,53 +9,63 @@ import (
 	"github.com/ratelayer/ratelayer/limiter"
 )
 
-type plan struct{ requests, rows limiter.Limit }
+type plan struct{ requests, rows, tokens limiter.Limit }
 
 // The limited plans have the same algorithms and periods, so an account that
 // changes plan keeps its counts.
 var (
-	free       = plan{limiter.SlidingWindow(10, time.Minute), limiter.Monthly(1000, time.UTC)}
-	pro        = plan{limiter.SlidingWindow(100, time.Minute), limiter.Monthly(100_000, time.UTC)}
-	enterprise = plan{limiter.Unlimited(), limiter.Unlimited()}
+	free       = plan{limiter.SlidingWindow(10, time.Minute), limiter.Monthly(1000, time.UTC), limiter.Monthly(1000, time.UTC)}
+	pro        = plan{limiter.SlidingWindow(100, time.Minute), limiter.Monthly(100_000, time.UTC), limiter.Monthly(50_000, time.UTC)}
+	enterprise = plan{limiter.Unlimited(), limiter.Unlimited(), limiter.Unlimited()}
 )
 
-// askBilling stands in for a call to another service.
-func askBilling(account string) (plan, error) {
-	p, ok := map[string]plan{"free": free, "pro": pro, "enterprise": enterprise}[account]
+// A subscription is a plan whose months run from the moment of signing up.
+type subscription struct {
+	plan
+	since time.Time
+}
+
+// billing stands in for another service, which all replicas would share.
+type billing struct {
+	mu       sync.Mutex
+	accounts map[string]subscription
+}
+
+func newBilling() *billing {
+	first := time.Date(1999, time.December, 1, 0, 0, 0, 0, time.UTC)
+	return &billing{accounts: map[string]subscription{
+		"free":       {free, first},
+		"startup":    {free, time.Date(1999, time.December, 15, 9, 30, 0, 0, time.UTC)},
+		"pro":        {pro, first},
+		"enterprise": {enterprise, first},
+	}}
+}
+
+var errBilling = errors.New("the billing service did not answer")
+
+func (b *billing) planOf(_ context.Context, account string) (plan, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s, ok := b.accounts[account]
 	if !ok {
-		return plan{}, errors.New("the billing service did not answer")
+		return plan{}, errBilling
 	}
-	return p, nil
-}
-
-// A planCache spares the billing service, as LimitFor runs on every request.
-type planCache struct {
-	lookUp   func(account string) (plan, error)
-	accounts sync.Map // of *cachedPlan, for authenticated accounts only
-}
-
-type cachedPlan struct {
-	mu      sync.Mutex // one lookup at a time for each account
-	plan    plan
-	err     error
-	expires time.Time
-}
-
-func newPlanCache(lookUp func(account string) (plan, error)) *planCache {
-	return &planCache{lookUp: lookUp}
-}
-
-// get keeps a plan for a minute, and beyond that for as long as lookups fail.
-func (c *planCache) get(account string) (plan, error) {
-	entry, _ := c.accounts.LoadOrStore(account, new(cachedPlan))
-	cached := entry.(*cachedPlan)
-	cached.mu.Lock()
-	defer cached.mu.Unlock()
-	if time.Now().After(cached.expires) {
-		if p, err := c.lookUp(account); err == nil || cached.plan == (plan{}) {
-			cached.plan, cached.err = p, err
-		}
-		cached.expires = time.Now().Add(time.Minute)
+	if s.plan != enterprise { // Only a calendar limit has an anniversary.
+		s.rows, s.tokens = s.rows.StartingAt(s.since), s.tokens.StartingAt(s.since)
 	}
-	return cached.plan, cached.err
+	return s.plan, nil
+}
+
+// upgrade moves a free account to the pro plan, and keeps its anniversary.
+func (b *billing) upgrade(account string) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s, ok := b.accounts[account]
+	if !ok {
+		return errBilling
+	}
+	if s.plan == free {
+		b.accounts[account] = subscription{pro, s.since}
+	}
+	return nil
 }
