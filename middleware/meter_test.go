@@ -98,6 +98,25 @@ func TestACallerWhoseLimitIsUnknown(t *testing.T) {
 	})
 }
 
+func TestBlockHoldsWhileALimitIsUnknown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var left limiter.Result
+		s := newService(t, middleware.Config{Layers: layers{{
+			Name: "month", Limit: limiter.Monthly(20, time.UTC), Key: user, Settles: true,
+			LimitFor: func(*http.Request) (limiter.Limit, bool) { return middleware.LimitUnknown(5 * time.Second) },
+		}}}, func(_ http.ResponseWriter, r *http.Request) {
+			var err error
+			left, err = middleware.Charge(r.Context(), "month", 30)
+			assert.NoError(t, err)
+		})
+		require.NoError(t, s.Block(t.Context(), "month", ann, time.Hour))
+		assert.Equal(t, 0, s.passing(1, "GET /", "X-User: ann"))
+		require.NoError(t, s.Reset(t.Context(), "month", ann))
+		assert.Equal(t, 1, s.passing(1, "GET /", "X-User: ann"))
+		assert.Equal(t, 5*time.Second, left.RetryAfter, "a stream is not told to wait for the month's end either")
+	})
+}
+
 func TestGrantAndBlock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newService(t, middleware.Config{Layers: layers{

@@ -41,7 +41,11 @@ func Charge(ctx context.Context, layer string, units int) (limiter.Result, error
 		l := &x.layers[i]
 		l.added += min(units, math.MaxInt-l.added)
 		standing, err := x.tab.Charge(h.Context, i, units)
-		if standing.Degraded = standing.Degraded || l.retry > 0; !l.Shadow {
+		if l.retry > 0 {
+			standing.Degraded = true
+			capWait(&standing, l.retry)
+		}
+		if !l.Shadow {
 			res = standing
 		}
 		return err

@@ -29,6 +29,17 @@ func retryOfUnknown(limit limiter.Limit) time.Duration {
 // unknown. No layer's own name can hold it.
 const unknownSuffix = "~unknown"
 
+// withUnknown returns a caller's check in l, and the one that stands in for it while
+// their limit is unknown, if that can happen.
+func (l *layer) withUnknown(c limiter.Check) []limiter.Check {
+	if l.LimitFor == nil || l.Limit.Algorithm() == limiter.AlgorithmUnlimited {
+		return []limiter.Check{c}
+	}
+	standIn := c
+	standIn.Layer, standIn.Limit = c.Layer+unknownSuffix, l.Limit
+	return []limiter.Check{c, standIn}
+}
+
 // capWaits shortens the waits of the layers that did not know the caller's limit.
 func (x *exchange) capWaits() {
 	for i, l := range x.layers {
@@ -36,7 +47,11 @@ func (x *exchange) capWaits() {
 			if r.Never && x.tab.Checks[i].Cost >= 0 { // the real limit may well hold it
 				r.Never, r.RetryAfter = false, l.retry
 			}
-			r.RetryAfter, r.ResetAfter = min(r.RetryAfter, l.retry), min(r.ResetAfter, l.retry)
+			capWait(r, l.retry)
 		}
 	}
+}
+
+func capWait(r *limiter.Result, retry time.Duration) {
+	r.RetryAfter, r.ResetAfter = min(r.RetryAfter, retry), min(r.ResetAfter, retry)
 }

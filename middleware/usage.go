@@ -39,11 +39,7 @@ func (m *Middleware) Peek(ctx context.Context, layer string, caller Caller) (lim
 // Reset forgets what a caller has used in a layer, and ends their lockout.
 func (m *Middleware) Reset(ctx context.Context, layer string, caller Caller) error {
 	s := m.setup.Load()
-	check, err := s.checkFor(layer, caller)
-	if err != nil {
-		return err
-	}
-	return s.main.group.Reset(ctx, check)
+	return s.eachCounter(layer, caller, func(c limiter.Check) error { return s.main.group.Reset(ctx, c) })
 }
 
 // Grant gives a caller more units in a layer, until their window ends. It is an error
@@ -60,11 +56,22 @@ func (m *Middleware) Grant(ctx context.Context, layer string, caller Caller, uni
 // Block locks a caller out of a layer for d, on every replica. Reset lifts it.
 func (m *Middleware) Block(ctx context.Context, layer string, caller Caller, d time.Duration) error {
 	s := m.setup.Load()
+	return s.eachCounter(layer, caller, func(c limiter.Check) error { return s.main.group.Block(ctx, c, d) })
+}
+
+// eachCounter changes a caller's counter in a layer, and the one that they are counted
+// on while their limit is unknown, so that a failed lookup does not undo the change.
+func (s *setup) eachCounter(layer string, caller Caller, change func(limiter.Check) error) error {
 	check, err := s.checkFor(layer, caller)
 	if err != nil {
 		return err
 	}
-	return s.main.group.Block(ctx, check, d)
+	for _, c := range s.layerNamed[layer].withUnknown(check) {
+		if err := change(c); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Usage reports where r's caller stands in each layer, whatever its routes and
