@@ -34,11 +34,12 @@ func algorithmRules() []rule {
 			{"a fixed window follows the clock", fixedWindow},
 			{"an anchored window starts at the first request", anchoredWindow},
 			{"a sliding window weighs the previous one", slidingWindow},
+			{"a sliding window passes a daily job", slidingDailyJob},
+			{"a sliding window passes bursts that are over a period apart", slidingBursts},
+			{"a sliding window holds a burst for a whole period", slidingBoundary},
 			{"a sliding log counts each request of one instant", slidingLog},
 			{"a bucket refills without drift", bucketRefills},
 			{"a spent bucket is not dropped early", spentBucketStays},
-			{"a window keeps what was used when its count changes", windowCountChanges},
-			{"a bucket keeps its full moment when its count changes", bucketCountChanges},
 			{"the greatest count and period are exact", extremes},
 		},
 	)
@@ -97,15 +98,51 @@ func anchoredWindow(t *trial) {
 }
 
 func slidingWindow(t *trial) {
-	light := layer("light", limiter.SlidingWindow(100, time.Minute))
-	heavy := layer("heavy", light.Limit)
+	c := layer("sliding", limiter.SlidingWindow(100, time.Minute))
 	t.align(time.Minute)
-	t.allow(1, costing(80, light), costing(100, heavy))
-	t.advance(75 * time.Second)
-	equal(t, "Remaining", t.allow(10, light).Remaining, 30)
+	t.advance(10 * time.Second)
+	t.allow(1, c)
+	t.advance(40 * time.Second)
+	t.allow(1, costing(80, c)) // These 81 units now count as one every half second.
 	t.advance(15 * time.Second)
-	t.allow(1, costing(50, heavy))
-	equal(t, "RetryAfter", t.refuse(heavy).RetryAfter, 600*time.Millisecond)
+	t.remaining(c, 19)
+	t.advance(20 * time.Second)
+	equal(t, "Remaining", t.allow(10, c).Remaining, 40)
+	t.advance(15 * time.Second)
+	t.allow(1, costing(70, c))
+	equal(t, "RetryAfter", t.refuse(c).RetryAfter, 500*time.Millisecond)
+	t.advance(10 * time.Second)
+	t.remaining(c, 20)
+}
+
+func slidingDailyJob(t *trial) {
+	c := layer("job", limiter.SlidingWindow(1, 24*time.Hour))
+	for range 25 { // The job comes at every hour of the window.
+		t.allow(1, c)
+		t.advance(25 * time.Hour)
+	}
+}
+
+func slidingBursts(t *trial) {
+	c := layer("bursts", limiter.SlidingWindow(100, time.Minute))
+	for range 15 { // The bursts come at every fourth second of the window.
+		t.allow(100, c)
+		t.advance(68 * time.Second)
+	}
+}
+
+func slidingBoundary(t *trial) {
+	const period = 15 * time.Minute
+	c := layer("login", limiter.SlidingWindow(5, period))
+	t.align(period)
+	t.advance(period - 5*time.Second)
+	t.allow(5, c)
+	for range period/time.Second - 1 {
+		t.advance(time.Second)
+		t.refuse(c)
+	}
+	t.waitOut(c, time.Second)
+	t.allow(5, c)
 }
 
 func slidingLog(t *trial) {
@@ -142,28 +179,14 @@ func spentBucketStays(t *trial) {
 	equal(t, "RetryAfter", t.refuse(c).RetryAfter, 50*time.Minute)
 }
 
-func windowCountChanges(t *trial) {
-	at := func(count int) limiter.Check { return layer("window", limiter.AnchoredWindow(count, time.Minute)) }
-	t.allow(1, costing(50, at(120)))
-	t.advance(20 * time.Second)
-	equal(t, "RetryAfter", t.refuse(at(10)).RetryAfter, 40*time.Second)
-	t.remaining(at(600), 550)
-}
-
-func bucketCountChanges(t *trial) {
-	at := func(count int) limiter.Check { return layer("bucket", limiter.TokenBucket(count, time.Minute)) }
-	t.allow(1, costing(60, at(120)))
-	t.remaining(at(10), 5)
-	equal(t, "ResetAfter", t.peek(at(600)).ResetAfter, 30*time.Second)
-}
-
 func extremes(t *trial) {
 	const count, period = limiter.MaxCount, limiter.MaxPeriod
 	sliding, bucket := layer("sliding", limiter.SlidingWindow(count, period)), layer("bucket", limiter.TokenBucket(count, period))
 	t.align(period)
-	t.allow(1, costing(count-1, sliding), costing(count-1, bucket))
+	t.allow(1, sliding, costing(count-1, bucket))
 	t.advance(period / 2)
 	t.remaining(bucket, count/2+1)
-	t.advance(period)
-	t.remaining(sliding, count/2)
+	t.allow(1, costing(count-2, sliding))
+	t.advance(period / 4 * 3)
+	t.remaining(sliding, count/2+1)
 }

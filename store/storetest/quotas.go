@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"math"
 	"slices"
 	"time"
 	_ "time/tzdata" // the calendar rules must not depend on the machine's zone files
@@ -20,6 +21,7 @@ func quotaRules() []rule {
 		}),
 		forEachAlgorithm("refusals do not extend a lockout", 2, lockout),
 		forEachAlgorithm("only settled charges start a lockout", 5, lockoutAfterSettling),
+		forEachWindow("counts to 10^15 are exact", hugeCount, hugeCounts),
 		[]rule{
 			{"a lockout lasts until there is room", shortLockout},
 			{"Reset ends a lockout", resetLockout},
@@ -27,6 +29,8 @@ func quotaRules() []rule {
 			{"an in-flight slot expires unless it is renewed", inFlightLease},
 			{"a daily quota follows daylight saving", daily},
 			{"a monthly quota follows the calendar", monthly},
+			{"a month that starts on the 31st ends on a shorter month's last day", anniversaryOn31st},
+			{"a calendar quota restarts on its anniversary", anniversaries},
 		},
 	)
 }
@@ -135,6 +139,52 @@ func monthly(t *trial) {
 		equal(t, "RetryAfter", t.allow(1, c).RetryAfter, length)
 		t.waitOut(c, length)
 	}
+}
+
+func anniversaryOn31st(t *trial) {
+	zone, year := t.nextYearIn("America/New_York")
+	lastOf := func(month time.Month) time.Time { return time.Date(year, month+1, 0, 9, 30, 0, 0, zone) }
+	c := layer("monthly", limiter.Monthly(1, zone).StartingAt(lastOf(time.January)))
+	t.advance(lastOf(time.January).Sub(t.now()))
+	t.restartsAt(c, lastOf(time.February), lastOf(time.March), lastOf(time.April), lastOf(time.May))
+}
+
+func anniversaries(t *trial) {
+	zone, year := t.nextYearIn("Europe/Berlin")
+	start := time.Date(year, time.March, 15, 18, 45, 0, 0, zone)
+	t.advance(start.Add(time.Hour).Sub(t.now()))
+	// Each quota is first used where the one before it left the clock.
+	t.restartsAt(layer("daily", limiter.Daily(1, zone).StartingAt(start)), start.AddDate(0, 0, 1), start.AddDate(0, 0, 2))
+	t.restartsAt(layer("weekly", limiter.Weekly(1, zone).StartingAt(start)), start.AddDate(0, 0, 7), start.AddDate(0, 0, 14), start.AddDate(0, 0, 21))
+	t.restartsAt(layer("monthly", limiter.Monthly(1, zone).StartingAt(start)), start.AddDate(0, 1, 0), start.AddDate(0, 2, 0))
+	t.restartsAt(layer("yearly", limiter.Yearly(1, zone).StartingAt(start)), start.AddDate(1, 0, 0), start.AddDate(2, 0, 0))
+}
+
+// restartsAt spends a quota of 1 again and again, and checks when each window ends.
+func (t *trial) restartsAt(c limiter.Check, ends ...time.Time) {
+	t.Helper()
+	for _, end := range ends {
+		wait := end.Sub(t.now())
+		equal(t, c.Layer+"'s RetryAfter", t.allow(1, c).RetryAfter, wait)
+		t.waitOut(c, wait)
+	}
+}
+
+// hugeCount is the greatest count of a window, or as near as this platform's int
+// allows with room for a small overdraft.
+const hugeCount = min(limiter.MaxWindowCount, math.MaxInt-10)
+
+func hugeCounts(t *trial, c limiter.Check) {
+	charge := t.allow(1, costing(hugeCount-3, c))
+	equal(t, "Limit", charge.Limit, hugeCount)
+	t.remaining(c, 3)
+	t.refuse(costing(4, c))
+	last := t.allow(3, c)
+	t.refuse(c)
+	t.settle(c, last, 8)
+	equal(t, "Used after an overdraft", t.peek(c).Used, hugeCount+7)
+	t.settle(c, charge, 1)
+	equal(t, "Used after a refund", t.peek(c).Used, 11)
 }
 
 // nextYearIn returns a year to come, in which the zone has today's rules.

@@ -34,6 +34,16 @@ func settleRules() []rule {
 			t.settle(c, old, 0)
 			t.remaining(c, 0)
 		}),
+		forEachAlgorithm("Used shows an overdraft", 5, func(t *trial, c limiter.Check) {
+			charge := t.allow(1, costing(2, c))
+			equal(t, "Used", charge.Used, 2)
+			settled := t.settle(c, charge, 8)
+			equal(t, "Used after settling", settled.Used, 8)
+			equal(t, "Remaining", settled.Remaining, 0)
+			equal(t, "Limit", settled.Limit, 5)
+			equal(t, "a refusal's Used", t.refuse(c).Used, 8)
+		}),
+		forEveryCounter("a receipt from before a Reset is void", 5, voidReceipt),
 		[]rule{
 			{"a refund reaches a sliding window's previous window", slidingRefund},
 			{"a bucket is refunded only what has not refilled", bucketRefund},
@@ -54,10 +64,23 @@ func mintsNothing(t *trial, c limiter.Check) {
 func slidingRefund(t *trial) {
 	c := layer("sliding", limiter.SlidingWindow(100, time.Minute))
 	t.align(time.Minute)
-	old := t.allow(1, costing(80, c))
-	t.advance(90 * time.Second)
+	t.allow(1, costing(21, c))
+	t.advance(40 * time.Second)
+	old := t.allow(1, costing(60, c))
+	t.advance(40 * time.Second)
 	equal(t, "Remaining", t.allow(1, costing(10, c)).Remaining, 50)
-	equal(t, "Remaining after the refund", t.settle(c, old, 0).Remaining, 90)
+	equal(t, "Remaining after the refund", t.settle(c, old, 0).Remaining, 80)
+}
+
+func voidReceipt(t *trial, c limiter.Check) {
+	old := t.allow(1, costing(5, c))
+	t.ok(t.store.Reset(t.Context(), c))
+	t.advance(time.Microsecond) // A store need not tell two charges of one instant apart.
+	current := t.allow(1, costing(5, c))
+	t.settle(c, old, 0)
+	t.refuse(c)
+	t.settle(c, current, 0)
+	t.remaining(c, 5)
 }
 
 func bucketRefund(t *trial) {

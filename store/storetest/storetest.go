@@ -28,7 +28,7 @@ type Subject struct {
 // Run checks every rule. Checks that are decided together always have one
 // scope, so a sharded store need be atomic only within a scope.
 func Run(t *testing.T, subject Subject) {
-	for _, rule := range slices.Concat(algorithmRules(), layerRules(), settleRules(), quotaRules(), clockRules(), timelineRules()) {
+	for _, rule := range slices.Concat(algorithmRules(), layerRules(), settleRules(), quotaRules(), changeRules(), adjustRules(), clockRules(), timelineRules()) {
 		t.Run(rule.name, func(t *testing.T) {
 			run := func(t *testing.T) {
 				store, advance := subject.New(t)
@@ -51,13 +51,39 @@ type rule struct {
 // forEachAlgorithm makes a rule for each algorithm that counts over time, with
 // a limit of count a minute and the clock at the start of a minute.
 func forEachAlgorithm(name string, count int, check func(*trial, limiter.Check)) []rule {
+	return forEachLimit(name, check,
+		limiter.FixedWindow(count, time.Minute), limiter.AnchoredWindow(count, time.Minute),
+		limiter.SlidingWindow(count, time.Minute), limiter.TokenBucket(count, time.Minute), limiter.SlidingLog(count, time.Minute))
+}
+
+// forEachWindow makes a rule for each fixed, anchored and calendar window.
+func forEachWindow(name string, count int, check func(*trial, limiter.Check)) []rule {
+	return slices.Concat(
+		forEachLimit(name, check, limiter.FixedWindow(count, time.Minute), limiter.AnchoredWindow(count, time.Minute)),
+		forEachCalendar(name, count, check),
+	)
+}
+
+// forEveryCounter is forEachAlgorithm with the calendar and in-flight limits too.
+func forEveryCounter(name string, count int, check func(*trial, limiter.Check)) []rule {
+	return slices.Concat(
+		forEachAlgorithm(name, count, check),
+		forEachCalendar(name, count, check),
+		forEachLimit(name, check, limiter.InFlight(count)),
+	)
+}
+
+func forEachCalendar(name string, count int, check func(*trial, limiter.Check)) []rule {
+	return forEachLimit(name, check,
+		limiter.Daily(count, time.UTC), limiter.Weekly(count, time.UTC), limiter.Monthly(count, time.UTC), limiter.Yearly(count, time.UTC))
+}
+
+// forEachLimit starts each rule at midnight in UTC, so that no window ends by chance.
+func forEachLimit(name string, check func(*trial, limiter.Check), limits ...limiter.Limit) []rule {
 	var rules []rule
-	for _, algorithm := range []func(int, time.Duration) limiter.Limit{
-		limiter.FixedWindow, limiter.AnchoredWindow, limiter.SlidingWindow, limiter.TokenBucket, limiter.SlidingLog,
-	} {
-		limit := algorithm(count, time.Minute)
+	for _, limit := range limits {
 		rules = append(rules, rule{name + "/" + limit.Algorithm().String(), func(t *trial) {
-			t.align(time.Minute)
+			t.align(24 * time.Hour)
 			check(t, layer("subject", limit))
 		}})
 	}

@@ -151,14 +151,16 @@ func TestLosingAnyFieldFailsTheSuite(t *testing.T) {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	rules := map[string]string{
-		".State.Updated": "a clock that steps back credits nothing twice",
-		".Identity.":     "different identities share nothing",
+		".State.Updated":        "a clock that steps back credits nothing twice",
+		".State.Counter.Detail": "a changed count keeps the units used",
+		".State.Counter.Era":    "a receipt from before a Reset is void",
+		".Identity.":            "different identities share nothing",
 	}
 	paths := fieldPaths()
-	require.Subset(t, paths, []string{".State.Updated", ".State.Pending.Log.Units", ".Identity.IP"})
+	require.Subset(t, paths, []string{".State.Updated", ".State.Counter.Detail", ".State.Counter.Era", ".State.Pending.Log.Units", ".Identity.IP"})
 	for _, path := range paths {
-		if path == ".State.Pending.Aux" {
-			continue // A log never sets Aux, so there is nothing to lose.
+		if path == ".State.Pending.Aux" || path == ".State.Pending.Detail" || path == ".State.Pending.Era" {
+			continue // A log never sets these, so there is nothing to lose.
 		}
 		t.Run(path[1:], func(t *testing.T) {
 			cmd := exec.CommandContext(t.Context(), self, "-test.run=^TestSuite$", "-test.timeout=1m")

@@ -23,6 +23,11 @@ func costing(cost int, c limiter.Check) limiter.Check {
 	return c
 }
 
+func withCount(count int, c limiter.Check) limiter.Check {
+	c.Limit = c.Limit.WithCount(count)
+	return c
+}
+
 func inMode(mode limiter.Mode, c limiter.Check) limiter.Check {
 	c.Mode |= mode
 	return c
