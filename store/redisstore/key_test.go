@@ -20,7 +20,7 @@ import (
 	"github.com/ratelayer/ratelayer/store/redisstore"
 )
 
-// A change here resets every user's counters, and needs a new format version.
+// Key names never change, since that would reset every user's counters.
 func TestKeyNamesAreStable(t *testing.T) {
 	client, check := fake(t)(), hourly("user", "north", "ann@example.com", 5)
 	assert.Equal(t, "api:1:user:{akjg}I8_mMItee8UY0Sje", newStore(t, client, redisstore.Config{Namespace: "api"}).KeyName(check))
