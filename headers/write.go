@@ -78,7 +78,7 @@ func (c Config) Write(h http.Header, checks []limiter.Check, results []limiter.R
 			w.set(h, draft6Reset, w.number(&w.reset, seconds(reset)))
 		}
 		if limit := &checks[v.Tightest].Limit; hasWindow(limit) {
-			w.set(h, ietfPolicy, w.text(appendWindow(strconv.AppendInt(w.scratch, int64(limit.Count()), 10), limit)))
+			w.set(h, ietfPolicy, w.text(appendWindow(strconv.AppendInt(w.scratch, quotaOf(limit, r), 10), limit)))
 		}
 	case Draft8:
 		w.set(h, ietfPolicy, w.text(appendPolicies(w.scratch, checks, results)))
@@ -104,7 +104,7 @@ func appendPolicies(text []byte, checks []limiter.Check, results []limiter.Resul
 		c := &checks[i]
 		if c.HasQuota(&results[i]) || c.Refuses(&results[i]) {
 			text = appendName(append(text, separator...), c.Layer)
-			text = appendWindow(appendParameter(text, ";q=", int64(c.Limit.Count())), &c.Limit)
+			text = appendWindow(appendParameter(text, ";q=", quotaOf(&c.Limit, &results[i])), &c.Limit)
 			if c.Limit.HasSlots() {
 				text = append(text, `;qu="concurrent-requests"`...)
 			}
@@ -112,6 +112,11 @@ func appendPolicies(text []byte, checks []limiter.Check, results []limiter.Resul
 		}
 	}
 	return text
+}
+
+// quotaOf returns the limit's count, with any credit that has been granted.
+func quotaOf(l *limiter.Limit, r *limiter.Result) int64 {
+	return int64(l.Count()) + int64(max(r.Limit-l.Burst(), 0))
 }
 
 // appendName writes an RFC 9651 string, which holds only printable ASCII.

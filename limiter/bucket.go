@@ -119,17 +119,35 @@ func (c *counter) bucketAddRefused(l *Limit, now, cost int64) {
 	}
 }
 
-// bucketRefund gives back only what has not refilled yet. Charges refill in
+// refilledAt returns when the receipt's charge has refilled. Charges refill in
 // order, so this one is done at the receipt's Expires, brought forward by what
 // has been refunded since; but never sooner than it takes on its own.
+func (c *counter) refilledAt(l *Limit, receipt *Receipt) moment {
+	return later(
+		moment{ceil: receipt.Expires - 1}.minus(l, int64(c.Aux-receipt.Aux)),
+		moment{ceil: receipt.At}.plus(l, receipt.Units),
+	)
+}
+
+// bucketReceipt returns what stands for a receipt after a change of count. The time
+// of the change is not kept, so the charge is taken to have refilled at the greater
+// count all along. A refund then never gives back what has refilled already.
+func (c *counter) bucketReceipt(receipt Receipt, from, to *Limit, now int64) Receipt {
+	faster := from
+	if to.count > from.count {
+		ahead, _ := mulDiv(from.count, max(receipt.Expires-receipt.At, 0), to.count)
+		faster, receipt.Expires = to, receipt.At+ahead
+	}
+	left, _ := mulDiv(faster.count, min(max(c.refilledAt(faster, &receipt).ceil-now, 0), maxDebt), to.count)
+	return Receipt{Expires: now + min(left, maxDebt) + 1, Aux: c.Aux}
+}
+
+// bucketRefund gives back only what has not refilled yet.
 func (c *counter) bucketRefund(l *Limit, now int64, receipt *Receipt, units int64) {
 	if l.count == 0 {
 		return
 	}
-	refilledAt := later(
-		moment{ceil: receipt.Expires - 1}.minus(l, int64(c.Aux-receipt.Aux)),
-		moment{ceil: receipt.At}.plus(l, int64(receipt.Units)),
-	)
+	refilledAt := c.refilledAt(l, receipt)
 	if refilledAt.ceil <= now {
 		return
 	}

@@ -56,6 +56,8 @@ func TestARaisedLimitLeavesNoRequestWorseOff(t *testing.T) {
 func TestClamp(t *testing.T) {
 	for given, want := range map[limiter.Limit]limiter.Limit{
 		limiter.SlidingWindow(2e9, time.Hour):                limiter.SlidingWindow(limiter.MaxCount, time.Hour),
+		limiter.FixedWindow(5, 2*limiter.MaxPeriod):          limiter.FixedWindow(5, limiter.MaxPeriod),
+		limiter.TokenBucket(0, time.Hour).WithBurst(2e9):     limiter.TokenBucket(0, time.Hour).WithBurst(limiter.MaxCount),
 		limiter.SlidingLog(20_000, time.Hour):                limiter.SlidingLog(limiter.MaxLogCount, time.Hour),
 		limiter.TokenBucket(1, 24*time.Hour).WithBurst(1000): limiter.TokenBucket(1, 24*time.Hour).WithBurst(366),
 		limiter.Monthly(2e9, time.UTC):                       limiter.Monthly(2e9, time.UTC),

@@ -2,7 +2,6 @@ package limiter
 
 import (
 	"context"
-	"math"
 	"sync"
 	"time"
 )
@@ -26,76 +25,24 @@ func (b *batch) empty() {
 }
 
 // SetCost gives the final cost of check i, for the next Settle or Close. It does
-// nothing if that charge was never made, or has its final cost already. A slot
+// nothing if the request was refused, or has its final cost already. A slot
 // is freed whatever the cost. Units from [Tab.Charge] are not given back.
 func (t *Tab) SetCost(i, cost int) {
 	c, receipt := &t.Checks[i], &t.Results[i].Receipt
 	if !receipt.Open {
+		t.setUncountedCost(i, cost)
 		return
 	}
 	if c.Limit.HasSlots() {
 		cost = 0
 	}
 	if cost != c.Cost {
-		t.surcharge(i, cost-c.Cost)
+		t.addUnits(i, cost-c.Cost)
 	}
 	if cost != c.Cost || c.pends() { // the store has otherwise nothing to learn
 		t.batch.add(t, i).Cost = cost
 	}
 	receipt.Open = false // whatever comes of the call: it may go through, and must not twice
-}
-
-// Charge adds units to check i, whether or not they fit, even if ctx has ended.
-// They are final. The result is Allowed unless the counter is now overdrawn or
-// locked out. It does nothing for a slot, or if the request was not counted.
-func (t *Tab) Charge(ctx context.Context, i, units int) (Result, error) {
-	c, r := &t.Checks[i], &t.Results[i]
-	if !t.charged(i) || c.Limit.HasSlots() {
-		return *r, nil
-	}
-	// It is the settling up of a charge of nothing.
-	b := &t.batch
-	defer b.empty()
-	more := b.add(t, i)
-	more.Cost, more.Mode, b.results[0].Receipt = units, c.Mode&^Provisional, Receipt{Open: true}
-	t.surcharge(i, units)
-	if err := t.group.settle(ctx, b); err != nil {
-		t.report(err)
-		return *r, err
-	}
-	now := b.results[0]
-	r.Limit, r.Used, r.Remaining, r.Locked = now.Limit, now.Used, now.Remaining, now.Locked
-	// The first charge keeps its receipt, and with it the time that the waits run from.
-	since := duration(now.Receipt.At - r.Receipt.At)
-	if r.ResetAfter = now.ResetAfter + since; now.RetryAfter > 0 {
-		r.RetryAfter = now.RetryAfter + since
-	}
-	now.Allowed = now.Used <= now.Limit && !now.Locked
-	return now, nil
-}
-
-// charged reports whether the store counted check i when it admitted the request.
-func (t *Tab) charged(i int) bool {
-	c, r := &t.Checks[i], &t.Results[i]
-	return t.admitted && r.Allowed && t.Failure == nil && (!r.Degraded || c.OnFailure != FailOpen)
-}
-
-// Charged returns the units that check i has cost, with all that has been settled or added.
-func (t *Tab) Charged(i int) int {
-	switch {
-	case !t.charged(i) || t.Checks[i].Limit.HasSlots():
-		return 0
-	case len(t.surcharges) == 0:
-		return t.Checks[i].Cost
-	}
-	return t.Checks[i].Cost + t.surcharges[i]
-}
-
-func (t *Tab) surcharge(i, units int) {
-	if len(t.surcharges) == 0 {
-		t.surcharges = append(t.surcharges, make([]int, len(t.Checks))...)
-	}
-	t.surcharges[i] += min(units, math.MaxInt-t.Checks[i].Cost-t.surcharges[i])
 }
 
 // Settle tells the store of the costs that have been set, even if ctx has ended.
@@ -142,6 +89,7 @@ func (t *Tab) Refund(ctx context.Context) error {
 			t.SetCost(i, 0)
 		}
 	}
+	t.admitted = false
 	return t.Settle(ctx)
 }
 

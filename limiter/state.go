@@ -95,6 +95,9 @@ func (s *State) decideFree(c *Check, now int64, r *Result) {
 	case c.Mode&Peek != 0:
 	case c.Mode&Grant != 0:
 		s.Counter.grant(&c.Limit, now, int64(c.Cost))
+		if c.Limit.lockout != 0 && s.LockedUntil == s.Counter.Expires { // it was stretched for want of room
+			s.LockedUntil = min(s.LockedUntil, now+c.Limit.lockout)
+		}
 		s.Updated, asked.Cost = now, 0
 	default:
 		s.LockedUntil = max(s.LockedUntil, now+c.Limit.lockout)
@@ -130,12 +133,15 @@ func (s *State) Settle(c *Check, now int64, r *Result) {
 	r.Receipt = Receipt{At: now}
 	now = max(now, s.Updated)
 	s.expire(now)
-	written := s.Counter.bucketCount(l)
-	s.adopt(l, now)
 	s.Updated = now
 	void := s.Counter.Era != 0 && s.Counter.Era != receipt.Era // the count has begun again since
 	if c.pends() && !void {
 		s.Pending.logRemove(receipt.Expires, charged)
+	}
+	if written := s.Counter.bucketCount(l); written != 0 { // the check's count is from before a change
+		current := *l
+		current.count = written
+		receipt, l = s.Counter.bucketReceipt(receipt, l, &current, now), &current
 	}
 
 	switch final := min(int64(c.Cost), l.mostUsed()); {
@@ -149,9 +155,6 @@ func (s *State) Settle(c *Check, now int64, r *Result) {
 		s.Counter.refund(l, now, &receipt, charged-final)
 	}
 	s.report(l, min(charged, l.capacity()), now, s.Counter.room(l, now), r)
-	if written != 0 && s.Counter.Expires != 0 { // the check's count is from before the change
-		s.Counter.rescale(now, l.count, written)
-	}
 }
 
 // expire drops what no longer counts. Mostly there is nothing, and this much
@@ -183,7 +186,8 @@ func (r *Receipt) open(c *counter, units int64) {
 // room that is left.
 func (s *State) refuse(c *Check, now, room int64) int64 {
 	l, cost := &c.Limit, int64(c.Cost)
-	exceeded := room+s.Pending.Used < cost
+	// Beyond MaxCount the pending log may have stopped counting, so any refund is possible.
+	exceeded := room+s.Pending.Used < cost && s.Pending.Used <= MaxCount
 	if c.Mode&ChargeRefused != 0 {
 		s.Counter.addRefused(l, now, cost)
 		s.Updated = now

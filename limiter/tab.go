@@ -31,10 +31,10 @@ type Tab struct {
 	group *Group
 	// decided reports that Decide has returned, so that the results are this request's.
 	decided bool
-	// admitted reports that the store let the request pass.
+	// admitted reports that the request has passed, and has not been refunded.
 	admitted bool
-	// surcharges is what each check has cost beyond its Cost. It is empty while all are 0.
-	surcharges []int
+	// surcharges line up with Checks. There are none until one is needed.
+	surcharges []surcharge
 	// cancellable makes Decide return when its context is cancelled, and not only
 	// at its deadline, even if that leaves a call to the store behind.
 	cancellable bool
@@ -103,7 +103,8 @@ func (t *Tab) Decide(ctx context.Context) (allowed bool, err error) {
 	t.decided = true
 	if err != nil {
 		err = t.applyFailurePolicies(ctx, err)
-		return err == nil, err
+		t.admitted = err == nil
+		return t.admitted, err
 	}
 	t.admitted = passes(t.Checks, t.Results)
 	return t.admitted, nil

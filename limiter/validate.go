@@ -42,13 +42,14 @@ func (l Limit) Validate() error {
 	}
 }
 
-// Clamp returns the limit with a count, burst or lockout that is too large brought
-// down to the most that is valid.
+// Clamp returns the limit with a count, period, burst or lockout that is too large
+// brought down to the most that is valid.
 func (l Limit) Clamp() Limit {
 	l.count, l.lockout = min(l.count, int64(l.MaxCount())), min(l.lockout, MaxPeriod.Microseconds())
+	l.period, l.burst = min(l.period, MaxPeriod.Microseconds()), min(l.burst, MaxCount)
 	if l.hasBurst && l.count > 0 && l.period > 0 {
 		refillable, _ := mulDiv(l.count, MaxPeriod.Microseconds(), l.period)
-		l.burst = min(l.burst, MaxCount, refillable)
+		l.burst = min(l.burst, refillable)
 	}
 	return l
 }

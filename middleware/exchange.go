@@ -44,6 +44,8 @@ type applied struct {
 	retry time.Duration
 	// added is the units of Charge.
 	added int
+	// degraded reports that the store missed some of those.
+	degraded bool
 }
 
 func newExchange(p *plan) *exchange {
@@ -113,8 +115,10 @@ func (x *exchange) verdict() headers.Verdict {
 }
 
 func (x *exchange) writeHeaders(h http.Header) headers.Verdict {
+	checks := x.tab.Checks
 	if x.hasUnknown {
 		x.capWaits()
+		checks = x.checksUnderOwnNames()
 	}
-	return x.plan.Headers.Write(h, x.tab.Checks, x.tab.Results)
+	return x.plan.Headers.Write(h, checks, x.tab.Results)
 }

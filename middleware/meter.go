@@ -8,7 +8,8 @@ type FinalCharge struct {
 	// Units is the charge. It is above 0.
 	Units int
 	// LayerResult is the layer's standing when the store was last asked. Its Used
-	// includes Units, and the estimates of the caller's requests that were running.
+	// includes the estimates of the caller's requests that were running, and Units
+	// unless it is Degraded.
 	LayerResult
 }
 

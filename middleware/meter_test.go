@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ratelayer/ratelayer/headers"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware"
 )
@@ -131,5 +132,72 @@ func TestGrantAndBlock(t *testing.T) {
 		require.NoError(t, s.Reset(t.Context(), "pace", ann))
 		assert.Equal(t, "5", s.do("GET /", "X-User: ann").Header().Get("X-RateLimit-Limit"))
 		assert.Equal(t, 2, s.passing(9, "GET /", "X-User: ann"))
+	})
+}
+
+func TestAStreamKeepsToItsBudgetWhenTheStoreFails(t *testing.T) {
+	for _, policy := range []limiter.FailurePolicy{limiter.CountLocally, limiter.FailOpen, limiter.FailClosed} {
+		store := newRemoteStore()
+		var metered middleware.FinalCharge
+		newService(t, middleware.Config{
+			Store:  store,
+			Meter:  func(_ *http.Request, c middleware.FinalCharge) { metered = c },
+			Layers: layers{{Name: "tokens", Limit: perMinute(100), Settles: true, OnFailure: policy}},
+		}, func(_ http.ResponseWriter, r *http.Request) {
+			store.err = errors.New("down")
+			for _, remaining := range []int{39, 0} {
+				res, err := middleware.Charge(r.Context(), "tokens", 60)
+				assert.Equal(t, policy == limiter.FailClosed, errors.Is(err, limiter.ErrUnavailable), policy)
+				assert.Equal(t, remaining, res.Remaining, policy)
+				assert.True(t, res.Degraded, policy)
+			}
+		}).do("GET /")
+		assert.Equal(t, []any{121, 121, true}, []any{metered.Units, metered.Used, metered.Degraded}, policy)
+	}
+}
+
+func TestTheMeterSeesWhatPassedUncounted(t *testing.T) {
+	store := newRemoteStore()
+	store.err = errors.New("down")
+	var metered middleware.FinalCharge
+	newService(t, middleware.Config{
+		Store:  store,
+		Meter:  func(_ *http.Request, c middleware.FinalCharge) { metered = c },
+		Layers: layers{{Name: "tokens", Limit: perMinute(100), Settles: true, OnFailure: limiter.FailOpen}},
+	}, func(_ http.ResponseWriter, r *http.Request) {
+		_, err := middleware.Charge(r.Context(), "tokens", 180)
+		assert.NoError(t, errors.Join(err, middleware.Settle(r.Context(), "tokens", 200), middleware.Settle(r.Context(), "tokens", 900)))
+	}).do("GET /")
+	assert.Equal(t, 200, metered.Units)
+	assert.True(t, metered.Degraded)
+}
+
+func TestTheMeterSeesNoRefusedRequest(t *testing.T) {
+	var metered []string
+	s := withRoute(t, middleware.Config{Meter: meterInto(&metered), Layers: layers{
+		{Name: "all", Limit: perMinute(9), Key: user, ChargeRefused: true},
+	}}, export)
+	s.passing(2, "GET /export", "X-User: ann")
+	metered = nil
+	assert.Zero(t, s.passing(1, "GET /export", "X-User: ann"))
+	assert.Empty(t, metered)
+}
+
+func TestHeadersShowCreditAndTheLayersOwnName(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		known := true
+		s := newService(t, middleware.Config{Headers: headers.Config{Dialect: headers.Draft8}, Layers: layers{{
+			Name: "hour", Limit: limiter.AnchoredWindow(20, time.Hour), Key: user,
+			LimitFor: func(*http.Request) (limiter.Limit, bool) {
+				if known {
+					return limiter.Limit{}, false
+				}
+				return middleware.LimitUnknown(time.Second)
+			},
+		}}}, nil)
+		require.NoError(t, s.Grant(t.Context(), "hour", ann, 500))
+		assert.Equal(t, `"hour";q=520;w=3600`, s.do("GET /", "X-User: ann").Header().Get("RateLimit-Policy"))
+		known = false
+		assert.Equal(t, `"hour";r=19;t=1`, s.do("GET /", "X-User: ann").Header().Get("RateLimit"))
 	})
 }

@@ -33,7 +33,9 @@ func Settle(ctx context.Context, layer string, cost int) error {
 //
 // The result says what is left. Stop when its Remaining is 0; it is not Allowed once
 // the caller is overdrawn. If the layer does not limit this request, the result is
-// unlimited. The errors are those of [Settle].
+// unlimited. If the store fails, the result is Degraded and goes by this request's
+// own units. That is an error only if the layer fails closed. The other errors are
+// those of [Settle].
 func Charge(ctx context.Context, layer string, units int) (limiter.Result, error) {
 	res := limiter.Result{Allowed: true, Limit: math.MaxInt, Remaining: math.MaxInt}
 	err := withCharge(ctx, layer, units, func(h *hold, i int) error {
@@ -45,6 +47,7 @@ func Charge(ctx context.Context, layer string, units int) (limiter.Result, error
 			standing.Degraded = true
 			capWait(&standing, l.retry)
 		}
+		l.degraded = l.degraded || standing.Degraded
 		if !l.Shadow {
 			res = standing
 		}

@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ratelayer/ratelayer/limiter"
@@ -38,6 +39,15 @@ func (l *layer) withUnknown(c limiter.Check) []limiter.Check {
 	standIn := c
 	standIn.Layer, standIn.Limit = c.Layer+unknownSuffix, l.Limit
 	return []limiter.Check{c, standIn}
+}
+
+// checksUnderOwnNames keeps unknownSuffix out of the headers.
+func (x *exchange) checksUnderOwnNames() []limiter.Check {
+	checks := slices.Clone(x.tab.Checks)
+	for i := range checks {
+		checks[i].Layer = x.layers[i].Name
+	}
+	return checks
 }
 
 // capWaits shortens the waits of the layers that did not know the caller's limit.

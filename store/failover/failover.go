@@ -98,7 +98,7 @@ func (s *Store) Decide(ctx context.Context, checks []limiter.Check, results []li
 		return nil
 	}
 	err := s.remote.Decide(ctx, checks, results)
-	if len(checks) > 0 && checks[0].Mode&limiter.Grant != 0 {
+	if len(checks) > 0 && checks[0].Mode&(limiter.Grant|limiter.Block) != 0 {
 		s.refusals.forget(&checks[0])
 	}
 	if err == nil {

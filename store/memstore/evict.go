@@ -15,11 +15,11 @@ const (
 	rankRefused rank = 33
 )
 
-func rankOf(r *limiter.Result) rank {
+func rankOf(c *limiter.Check, r *limiter.Result) rank {
 	switch {
 	case !r.Allowed || r.Locked:
 		return rankRefused
-	case r.Remaining == 0:
+	case r.Remaining == 0 || r.Limit > c.Limit.Burst(): // credit has been paid for
 		return rankSpent
 	}
 	return rank(max(31+bits.Len(uint(r.Limit-r.Remaining))-bits.Len(uint(r.Limit)), 0))

@@ -160,7 +160,7 @@ func (s *Store) decide(sh *shard, c location, check *limiter.Check, now int64, b
 	var state limiter.State
 	sh.load(c, &state)
 	state.Decide(check, now, blocked, r)
-	return check.Mode&limiter.Peek == 0 && s.save(sh, c, check, now, &state, rankOf(r))
+	return check.Mode&limiter.Peek == 0 && s.save(sh, c, check, now, &state, rankOf(check, r))
 }
 
 // Settle implements [limiter.Store].
@@ -177,7 +177,7 @@ func (s *Store) Settle(_ context.Context, checks []limiter.Check, results []limi
 		c := sh.find(hash)
 		sh.load(c, &state)
 		state.Settle(&checks[i], now, &results[i])
-		overCap = s.save(sh, c, &checks[i], now, &state, rankOf(&results[i])) || overCap
+		overCap = s.save(sh, c, &checks[i], now, &state, rankOf(&checks[i], &results[i])) || overCap
 		sh.unlock(now)
 	}
 	if overCap {

@@ -237,6 +237,23 @@ func TestMemory(t *testing.T) {
 	})
 }
 
+// A table is emptiest just after it has grown, so the average is over many sizes.
+func TestAKeyTakes48BytesOnAverage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const step, steps = 50_000, 12
+		before := heapInUse()
+		store := memstore.New(memstore.Config{})
+		newFamily(t, store, "first", 6*step, limiter.TokenBucket(1, time.Minute)).spend(1)
+		sum := 0.0
+		for i := range steps {
+			newFamily(t, store, strconv.Itoa(i)+"-", step, limiter.TokenBucket(1, time.Minute)).spend(1)
+			sum += float64(heapInUse()-before) / float64(store.Stats().Keys)
+		}
+		assert.LessOrEqual(t, sum/steps, 48.0)
+		t.Logf("%.1f bytes a key", sum/steps)
+	})
+}
+
 func TestDroppedStoresLeaveNothing(t *testing.T) {
 	goroutines := runtime.NumGoroutine()
 	var stores []weak.Pointer[memstore.Store]

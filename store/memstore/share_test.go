@@ -335,3 +335,15 @@ func BenchmarkFloodAtTheCap(b *testing.B) {
 		})
 	}
 }
+
+func TestCreditOutlastsAFlood(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := memstore.New(memstore.Config{MaxEntries: 1000})
+		flood := newKeys(t, store, "month", 3000, limiter.Monthly(100, time.UTC))
+		require.NoError(t, flood.limiter.Grant(t.Context(), "customer", 5000))
+		flood.spend(1)
+		res, err := flood.limiter.Peek(t.Context(), "customer")
+		require.NoError(t, err)
+		assert.Equal(t, 5100, res.Remaining)
+	})
+}

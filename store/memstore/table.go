@@ -1,6 +1,9 @@
 package memstore
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
 // A cell is one counter in 32 bytes, with no pointer for the collector to follow.
 //
@@ -39,7 +42,7 @@ func (s *cell) entries() int {
 }
 
 // A table is a hash table with linear probing. Its size need not be a power of
-// two, which keeps it between 57% and 80% full as it grows.
+// two, which keeps it between about 62% and 80% full as it grows.
 type table struct {
 	cells []cell
 	used  int
@@ -93,14 +96,16 @@ func (t *table) full() bool    { return t.reserved()*5 >= len(t.cells)*4 }
 func (t *table) crowded() bool { return t.reserved()*10 >= len(t.cells)*7 }
 func (t *table) sparse() bool  { return t.reserved()*4 < len(t.cells) && len(t.cells) > minCells }
 
-// reserved counts the first few keys twice. That costs little, and in a small
+// reserved counts a small table's keys twice. That costs little, and in a small
 // store it puts most keys in the first cell tried.
-func (t *table) reserved() int { return t.used + min(t.used, 64) }
+func (t *table) reserved() int { return max(t.used, min(2*t.used, 128)) }
 
 // resize moves the cells to a table of the right size for them.
 func (t *table) resize() {
 	old := t.cells
-	t.cells = make([]cell, max(t.reserved()*7/4, minCells))
+	// The allocator rounds a size up, and what it adds may as well be used.
+	cells := slices.Grow([]cell(nil), max(t.reserved()*3/2, minCells))
+	t.cells = cells[:cap(cells)]
 	for i := range old {
 		if old[i].id != 0 {
 			*t.vacancy(old[i].id) = old[i]

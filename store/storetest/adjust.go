@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -24,8 +25,29 @@ func adjustRules() []rule {
 			t.waitOut(c, time.Second)
 			t.remaining(c, 3)
 		}),
-		[]rule{{"Reset ends credit and a block", resetAdjustments}},
+		[]rule{
+			{"Reset ends credit and a block", resetAdjustments},
+			{"Grant shortens a lockout that was waiting for room", grantAfterLockout},
+			{"large open charges start no lockout", largeOpenCharges},
+		},
 	)
+}
+
+func grantAfterLockout(t *trial) {
+	c := layer("window", limiter.AnchoredWindow(2, 24*time.Hour).WithLockout(time.Minute))
+	t.allow(2, c)
+	equal(t, "RetryAfter", t.refuse(c).RetryAfter, 24*time.Hour)
+	t.grant(c, 5)
+	t.waitOut(c, time.Minute)
+}
+
+func largeOpenCharges(t *trial) {
+	const tenth = min(limiter.MaxWindowCount, math.MaxInt) / 10
+	c := inMode(limiter.Provisional, layer("window", limiter.AnchoredWindow(10*tenth, time.Hour).WithLockout(time.Minute)))
+	charge := t.allow(1, costing(9*tenth, c))
+	t.refuse(costing(5*tenth, c))
+	t.settle(c, charge, 0)
+	t.allow(1, c)
 }
 
 func (t *trial) grant(c limiter.Check, units int) limiter.Result {

@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/ratelayer/ratelayer/limiter"
@@ -24,6 +25,8 @@ func changeRules() []rule {
 			{"a faster bucket keeps what was left of its burst", fasterBucket},
 			{"a spent bucket gains what its count is raised by", raisedBucket},
 			{"a refusal moves a bucket to its new count", refusalRewritesBucket},
+			{"settling an older charge keeps a raised bucket's units", settleAfterRaise},
+			{"a refund across a change gives back only what has not refilled", refundAcrossChange},
 			{"a peek leaves a bucket at its old count", peekLeavesBucket},
 		},
 	)
@@ -79,6 +82,33 @@ func refusalRewritesBucket(t *trial) {
 	t.advance(5 * time.Hour / 1000)
 	t.remaining(own, 5)
 	t.remaining(bystander, 5)
+}
+
+func settleAfterRaise(t *trial) {
+	c := inMode(limiter.Provisional, layer("bucket", limiter.TokenBucket(10, 24*time.Hour)))
+	charge := t.allow(1, c)
+	raised := withCount(100_000, c)
+	t.allow(1, costing(90_000, raised))
+	t.settle(c, charge, 2)
+	equal(t, "Used", t.peek(raised).Used, 90_002)
+}
+
+func refundAcrossChange(t *trial) {
+	for _, count := range []int{5, 1000} {
+		c := inMode(limiter.Provisional, layer("at-once-"+strconv.Itoa(count), limiter.TokenBucket(10, time.Hour).WithBurst(10)))
+		charge := t.allow(1, costing(9, c))
+		t.allow(1, withCount(count, c))
+		t.settle(c, charge, 0)
+		t.remaining(withCount(count, c), 9)
+	}
+
+	c := inMode(limiter.Provisional, layer("late", limiter.TokenBucket(10, time.Hour).WithBurst(10)))
+	charge, raised := t.allow(1, costing(9, c)), withCount(1000, c)
+	t.allow(1, raised)
+	t.advance(9 * time.Hour / 1000)
+	t.allow(9, raised)
+	t.settle(c, charge, 0)
+	t.remaining(raised, 0)
 }
 
 func peekLeavesBucket(t *trial) {

@@ -76,10 +76,14 @@ local tokenBucket = usesBucket == 1 and function(all, count, period, capacity)
     return latest, latestSlack, refunded
   end
 
+  local function refilledAt(receipt, aux)
+    local queued, queuedSlack = shift(-((aux - receipt.aux) % 2 ^ 32), receipt.expires - 1, 0)
+    return later(queued, queuedSlack, shift(receipt.units, receipt.at, 0))
+  end
+
   local function refund(now, units, receipt, expires, used, aux)
     if count == 0 then return expires, used, aux end
-    local queued, queuedSlack = shift(-((aux - receipt.aux) % 2 ^ 32), receipt.expires - 1, 0)
-    local refilled, refilledSlack = later(queued, queuedSlack, shift(receipt.units, receipt.at, 0))
+    local refilled, refilledSlack = refilledAt(receipt, aux)
     if refilled <= now then return expires, used, aux end
     local full, fullSlack = fullAt(expires, used)
     local least, leastSlack = shift(0, full - (refilled - now), fullSlack - refilledSlack)
@@ -87,6 +91,17 @@ local tokenBucket = usesBucket == 1 and function(all, count, period, capacity)
     return ceil, slack, (aux + units) % 2 ^ 32
   end
 
-  return charge, roomAt, addRefused, refund
+  return charge, roomAt, addRefused, refund, nil, refilledAt
+end
+
+-- Returns l at the count that the bucket is written under, for settling a charge from
+-- before that change, and what then stands for the charge's receipt.
+local afterChange = usesBucket == 1 and settles == 1 and function(l, receipt, now, aux)
+  local MOST, faster = 2 * 366 * 86400e6, math.max(l.rate, low)
+  if low > l.rate then receipt.expires = receipt.at + mulDiv(l.rate, math.max(receipt.expires - receipt.at, 0), low) end
+  local refilled = select(6, tokenBucket(true, faster, l.period, 0))(receipt, aux)
+  local left = math.min((mulDiv(faster, math.min(math.max(refilled - now, 0), MOST), low)), MOST)
+  local charge, _, _, refund = tokenBucket(true, low, l.period, 0)
+  return {charge = charge, refund = refund, renews = l.renews}, {at = 0, expires = now + left + 1, aux = aux, units = 0}
 end
 

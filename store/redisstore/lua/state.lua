@@ -71,7 +71,8 @@ local function quotaFunctions(logs)
   -- and the state.
   function quotas.refuse(l, now, cost, room, more, expires, used, aux)
     if l.chargesRefused then expires, used, aux = l.addRefused(now, cost, expires, used, aux) end
-    local locks = l.locks and room + (more and more.used or 0) < cost
+    local pending = more and more.used or 0
+    local locks = l.locks and room + pending < cost and pending <= 1e9
     if locks then
       more = filled(more)
       more.locked = math.max(now + l.lockout, l.roomAt(now, cost, expires, used, aux))
@@ -79,11 +80,9 @@ local function quotaFunctions(logs)
     return locks or l.chargesRefused, more, expires, used, aux
   end
 
-  function quotas.settle(l, now, final, receipt, more, expires, used, aux)
-    local charged, _ = receipt.units, nil
-    if l.pends and not receipt.void then more = quotas.pend(more, receipt.expires, -charged) end
+  function quotas.settle(l, now, charged, final, receipt, void, expires, used, aux)
     local back = l.renews and charged or charged - final
-    if back > 0 and expires ~= 0 and (l.renews or not receipt.void) then
+    if back > 0 and expires ~= 0 and (l.renews or not void) then
       expires, used, aux = l.refund(now, back, receipt, expires, used, aux)
       if expires <= now then
         expires = 0
@@ -94,8 +93,8 @@ local function quotaFunctions(logs)
       end
     end
     local extra = l.renews and charged or final - charged
-    if extra > 0 then _, expires, used, aux = l.charge(now, extra, true, expires, used, aux) end
-    return more, expires, used, aux
+    if extra > 0 then return select(2, l.charge(now, extra, true, expires, used, aux)) end
+    return expires, used, aux
   end
 
   return quotas

@@ -64,7 +64,7 @@ while at <= last do
 
   -- A bucket that was written under another count is rewritten under this one.
   local written = l.rate and low ~= l.rate and low > 0 and step ~= RESET and not (l.peeks or l.grants or l.blocks) and low
-  if written then
+  if written and step ~= SETTLE then
     expires, used = rescale(time, l.rate, expires, used)
     updated = time
     changed = true
@@ -74,9 +74,11 @@ while at <= last do
   if step == SETTLE then
     local chargedAt, chargeExpires, units, chargeAux, chargeEra, afterReceipt = decode('>I7I7I7I4I2', input, at)
     at = afterReceipt
-    local receipt = {at = chargedAt, expires = chargeExpires, aux = chargeAux, units = units, void = era ~= 0 and era ~= chargeEra}
-    more, expires, used, aux = quotas.settle(l, time, cost, receipt, more, expires, used, aux)
-    if written and expires ~= 0 then expires, used = rescale(time, written, expires, used) end
+    local receipt, current = {at = chargedAt, expires = chargeExpires, aux = chargeAux, units = units}, l
+    local void = era ~= 0 and era ~= chargeEra
+    if l.pends and not void then more = quotas.pend(more, chargeExpires, -units) end
+    if written then current, receipt = afterChange(l, receipt, time, aux) end
+    expires, used, aux = quotas.settle(current, time, units, cost, receipt, void, expires, used, aux)
     updated = time
     changed = true
   elseif step == RESET then
@@ -87,6 +89,9 @@ while at <= last do
       more = quotas.block(more, time + l.lockout)
     elseif l.grant then
       expires, used, aux = l.grant(time, cost, expires, used)
+    end
+    if l.grants and l.lockout > 0 and more and more.locked == expires then
+      more.locked = math.min(more.locked, time + l.lockout)
     end
     updated = time
     changed = true
