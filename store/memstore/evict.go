@@ -66,7 +66,11 @@ func (s *Store) makeRoom(written ...uint64) {
 	// Two rounds without progress find any victim, a refused one too. The bound
 	// ends the loop when other goroutines keep changing what there is to find.
 	for tried, idle, passedOver := 0, 0, 0; s.overCap() && idle < 2*len(s.shards); tried++ {
-		sh := s.shard(s.hand.Add(1))
+		hand := s.hand.Add(1)
+		if s.sweepAhead(hand) {
+			continue
+		}
+		sh := s.shard(hand)
 		now := sh.lock(s.clock.now())
 		v := victims{spared: spared}
 		if !v.choose(s.ledger.layers.Load().byTag, s.maxEntries) {
@@ -88,6 +92,23 @@ func (s *Store) makeRoom(written ...uint64) {
 			passedOver++
 		}
 	}
+}
+
+// sweepAhead reports that the hand's shard has no expired keys, and that it has
+// dropped some from a later one. A shard is swept as it grows, so one without any
+// says nothing of the others.
+func (s *Store) sweepAhead(hand uint64) bool {
+	clock := s.clock.now()
+	for ahead := range uint64(min(expiredShare, len(s.shards))) {
+		sh := s.shard(hand + ahead)
+		now := sh.lock(clock)
+		if sh.soonest <= now {
+			defer sh.unlock(now)
+			return ahead > 0 && sh.sweep(now, &s.ledger) > 0
+		}
+		sh.unlock(now)
+	}
+	return false
 }
 
 // copyCells appends the cells of the hashes that have one.
