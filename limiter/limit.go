@@ -27,10 +27,16 @@ type Limit struct {
 // because its methods then need not copy the whole Limit.
 type kind struct {
 	algorithm Algorithm
+	options
+	period int64 // microseconds, like every int64 time in this package
+}
+
+// options are grouped because the compiler keeps a struct in registers only if it
+// has at most four fields.
+type options struct {
 	hasBurst  bool
 	hasAnchor bool
-	misleased bool  // WithLease was called on a limit that has no lease
-	period    int64 // microseconds, like every int64 time in this package
+	misleased bool // WithLease was called on a limit that has no lease
 }
 
 func newLimit(a Algorithm, count int, period time.Duration) Limit {

@@ -33,11 +33,6 @@ func (s *State) Expires() int64 {
 	return max(s.Counter.Expires, s.LockedUntil)
 }
 
-// plain reports whether the state has neither a log nor a lockout.
-func (s *State) plain() bool {
-	return int64(len(s.Counter.Log)|len(s.Pending.Log))|s.LockedUntil == 0
-}
-
 // Blocks reports whether the check refuses the request. It charges nothing.
 func (s *State) Blocks(c *Check, now int64) bool {
 	if !c.enforced() {
@@ -49,8 +44,15 @@ func (s *State) Blocks(c *Check, now int64) bool {
 	return c.Cost < 0 || s.LockedUntil != 0 || !c.fits(s.Counter.room(&c.Limit, now))
 }
 
-// adopt rewrites a bucket that was written under another count than l's.
+// adopt rewrites a bucket that was written under another count than l's. Mostly
+// it was not, and this much is inlined.
 func (s *State) adopt(l *Limit, now int64) {
+	if traitsOf[l.algorithm].family == bucketFamily && int64(s.Counter.Detail) != l.count {
+		s.rescale(l, now)
+	}
+}
+
+func (s *State) rescale(l *Limit, now int64) {
 	if written := s.Counter.bucketCount(l); written != 0 {
 		s.Counter.rescale(now, written, l.count)
 		s.Updated = now
@@ -160,7 +162,7 @@ func (s *State) Settle(c *Check, now int64, r *Result) {
 // expire drops what no longer counts. Mostly there is nothing, and this much
 // is inlined.
 func (s *State) expire(now int64) {
-	if s.Counter.Expires <= now || !s.plain() {
+	if s.Counter.Expires <= now || int64(len(s.Counter.Log))|s.Pending.Expires|s.LockedUntil != 0 {
 		s.expireParts(now)
 	}
 }

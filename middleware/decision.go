@@ -83,7 +83,7 @@ func (x *exchange) describeLayer(i int, part *LayerResult) {
 	l := &x.layers[i]
 	part.Name, part.Shadow, part.NoKey = l.Name, l.Shadow, l.lacksKey(&x.tab.Checks[i])
 	part.Result = x.tab.Results[i]
-	if l.retry > 0 || l.degraded {
+	if l.retry > 0 || slices.Contains(x.missed, i) {
 		part.Degraded = true
 	}
 }

@@ -30,12 +30,15 @@ type exchange struct {
 	headersWait bool
 	// hasUnknown reports that a layer does not know the caller's limit.
 	hasUnknown bool
+	// missed is the indexes of the layers in which the store has missed a Charge.
+	missed []int
 
 	selected, spared route.Set
 	decision         Decision
 }
 
-// An applied is a layer that applies to the request.
+// An applied is a layer that applies to the request. At more than four words it
+// would be copied through memory, which every request would pay for.
 type applied struct {
 	*layer
 	// flaw is set if the layer cannot tell whom to count, and so refuses.
@@ -44,8 +47,6 @@ type applied struct {
 	retry time.Duration
 	// added is the units of Charge.
 	added int
-	// degraded reports that the store missed some of those.
-	degraded bool
 }
 
 func newExchange(p *plan) *exchange {
@@ -56,7 +57,7 @@ func newExchange(p *plan) *exchange {
 
 func (x *exchange) release() {
 	x.tab.Clear()
-	x.layers = x.layers[:0]
+	x.layers, x.missed = x.layers[:0], x.missed[:0]
 	x.addr = netip.Addr{}
 	x.hasSlots, x.needsOutcome, x.headersWait, x.hasUnknown = false, false, false, false
 	x.plan.exchanges.Put(x)

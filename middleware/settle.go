@@ -43,11 +43,13 @@ func Charge(ctx context.Context, layer string, units int) (limiter.Result, error
 		l := &x.layers[i]
 		l.added += min(units, math.MaxInt-l.added)
 		standing, err := x.tab.Charge(h.Context, i, units)
+		if standing.Degraded && !slices.Contains(x.missed, i) {
+			x.missed = append(x.missed, i)
+		}
 		if l.retry > 0 {
 			standing.Degraded = true
 			capWait(&standing, l.retry)
 		}
-		l.degraded = l.degraded || standing.Degraded
 		if !l.Shadow {
 			res = standing
 		}

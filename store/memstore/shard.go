@@ -70,11 +70,14 @@ func fitsCell(state *limiter.State) bool {
 func (sh *shard) savePlain(s *cell, state *limiter.State, r rank) {
 	c := &state.Counter
 	sh.soonest = min(sh.soonest, c.Expires)
-	meta, era := uint64(c.Expires)<<8|uint64(r)<<1, uint64(c.Era)<<48
+	s.meta, s.a = uint64(c.Expires)<<8|uint64(r)<<1, uint64(c.Era)<<48
 	if c.Detail>>32 == 0 {
-		s.meta, s.a, s.b = meta, era|uint64(c.Used), c.Detail<<32|uint64(c.Aux)
+		s.a |= uint64(c.Used)
+		s.b = c.Detail<<32 | uint64(c.Aux)
 	} else {
-		s.meta, s.a, s.b = meta|narrowBit, era|uint64(c.Used)<<24|uint64(c.Aux), c.Detail
+		s.meta |= narrowBit
+		s.a |= uint64(c.Used)<<24 | uint64(c.Aux)
+		s.b = c.Detail
 	}
 }
 

@@ -96,9 +96,9 @@ func (t *table) full() bool    { return t.reserved()*5 >= len(t.cells)*4 }
 func (t *table) crowded() bool { return t.reserved()*10 >= len(t.cells)*7 }
 func (t *table) sparse() bool  { return t.reserved()*4 < len(t.cells) && len(t.cells) > minCells }
 
-// reserved counts a small table's keys twice. That costs little, and in a small
+// reserved counts a small table's keys three times. That costs little, and in a small
 // store it puts most keys in the first cell tried.
-func (t *table) reserved() int { return max(t.used, min(2*t.used, 128)) }
+func (t *table) reserved() int { return max(t.used, min(3*t.used, 192)) }
 
 // resize moves the cells to a table of the right size for them.
 func (t *table) resize() {
