@@ -99,7 +99,7 @@ func (x *exchange) decide(w http.ResponseWriter, r *http.Request) (passes bool) 
 	}
 	// Outer middleware may have sent a 1xx.
 	if h := w.Header(); p.Headers.Dialect != headers.None && !x.headersWait && (len(h) == 0 || !headerIsBusy(r)) {
-		if verdict := x.writeHeaders(h); p.Observe != nil {
+		if verdict := p.Headers.Write(h, x.shownChecks(), x.tab.Results); p.Observe != nil {
 			p.Observe(r, x.record(verdict))
 		}
 	} else if p.Observe != nil {
@@ -109,17 +109,19 @@ func (x *exchange) decide(w http.ResponseWriter, r *http.Request) (passes bool) 
 }
 
 func (x *exchange) verdict() headers.Verdict {
-	if x.hasUnknown {
-		x.capWaits()
-	}
-	return headers.Judge(x.tab.Checks, x.tab.Results)
+	return headers.Judge(x.shownChecks(), x.tab.Results)
 }
 
+// writeHeaders is spelled out in decide, where the extra call is measurable.
 func (x *exchange) writeHeaders(h http.Header) headers.Verdict {
-	checks := x.tab.Checks
+	return x.plan.Headers.Write(h, x.shownChecks(), x.tab.Results)
+}
+
+// shownChecks returns the checks as the headers name them, and readies the results
+// to be shown.
+func (x *exchange) shownChecks() []limiter.Check {
 	if x.hasUnknown {
-		x.capWaits()
-		checks = x.checksUnderOwnNames()
+		return x.showUnknown()
 	}
-	return x.plan.Headers.Write(h, checks, x.tab.Results)
+	return x.tab.Checks
 }

@@ -41,25 +41,20 @@ func (l *layer) withUnknown(c limiter.Check) []limiter.Check {
 	return []limiter.Check{c, standIn}
 }
 
-// checksUnderOwnNames keeps unknownSuffix out of the headers.
-func (x *exchange) checksUnderOwnNames() []limiter.Check {
+// showUnknown shortens the waits of the layers that did not know the caller's limit,
+// and returns the checks without unknownSuffix.
+func (x *exchange) showUnknown() []limiter.Check {
 	checks := slices.Clone(x.tab.Checks)
-	for i := range checks {
-		checks[i].Layer = x.layers[i].Name
-	}
-	return checks
-}
-
-// capWaits shortens the waits of the layers that did not know the caller's limit.
-func (x *exchange) capWaits() {
 	for i, l := range x.layers {
 		if r := &x.tab.Results[i]; l.retry > 0 {
-			if r.Never && x.tab.Checks[i].Cost >= 0 { // the real limit may well hold it
+			if r.Never && checks[i].Cost >= 0 { // the real limit may well hold it
 				r.Never, r.RetryAfter = false, l.retry
 			}
 			capWait(r, l.retry)
+			checks[i].Layer = l.Name
 		}
 	}
+	return checks
 }
 
 func capWait(r *limiter.Result, retry time.Duration) {
