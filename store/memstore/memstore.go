@@ -15,7 +15,7 @@ import (
 )
 
 // DefaultMaxEntries is the cap of a zero [Config]. It takes under 100 MB, or
-// about 110 MB once logs have replaced half of a full store. Each key with a
+// about 120 MB once logs have replaced half of a full store. Each key with a
 // slot in flight adds about 200 bytes.
 const DefaultMaxEntries = 2_000_000
 
