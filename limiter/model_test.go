@@ -182,9 +182,10 @@ func TestRefundsMintNothing(t *testing.T) {
 			}
 
 			got := decide(&state, limiter.Check{Limit: m.limit, Mode: limiter.Peek}, now).Remaining
-			if m.limit.Algorithm() == limiter.AlgorithmTokenBucket {
+			switch {
+			case m.limit.Algorithm() == limiter.AlgorithmTokenBucket:
 				require.LessOrEqual(t, int64(got), m.remaining(now), "seed %d, step %d: %v", seed, step, m.limit)
-			} else if sliding { // it keeps the times of refunded units, so only its units are exact
+			case sliding: // it keeps the times of refunded units, so only its units are exact
 				period, units := m.limit.Period().Microseconds(), [2]int64{}
 				for _, c := range m.charges {
 					if age := now/period - c.at/period; age < 2 {
@@ -194,7 +195,7 @@ func TestRefundsMintNothing(t *testing.T) {
 				left := int64(m.limit.Count()) - units[0]
 				require.LessOrEqual(t, int64(got), left, "seed %d, step %d: %v", seed, step, m.limit)
 				require.GreaterOrEqual(t, int64(got), left-units[1], "seed %d, step %d: %v", seed, step, m.limit)
-			} else {
+			default:
 				require.EqualValues(t, m.remaining(now), got, "seed %d, step %d: %v", seed, step, m.limit)
 			}
 		}
