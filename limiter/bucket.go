@@ -119,6 +119,18 @@ func (c *counter) bucketAddRefused(l *Limit, now, cost int64) {
 	}
 }
 
+// bucketAddPast adds units, but forgives what would make one more unit wait for over a period.
+func (c *counter) bucketAddPast(l *Limit, now, units int64) {
+	if l.count == 0 {
+		return
+	}
+	latest := moment{ceil: now + l.period}.plus(l, l.capacity()-1)
+	if c.fullAt(l).before(latest) {
+		c.add(l, now, units)
+		c.setFullAt(earlier(c.fullAt(l), latest))
+	}
+}
+
 // refilledAt returns when the receipt's charge has refilled. Charges refill in
 // order, so this one is done at the receipt's Expires, brought forward by what
 // has been refunded since; but never sooner than it takes on its own.

@@ -3,6 +3,7 @@ package limiter
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 )
@@ -28,7 +29,8 @@ type Limit struct {
 type kind struct {
 	algorithm Algorithm
 	options
-	period int64 // microseconds, like every int64 time in this package
+	tolerance int32 // here because it fits the padding
+	period    int64 // microseconds, like every int64 time in this package
 }
 
 // options are grouped because the compiler keeps a struct in registers only if it
@@ -154,6 +156,17 @@ func (l Limit) WithLockout(d time.Duration) Limit {
 	return l
 }
 
+// WithTolerance returns a limit that each process may decide by itself, and report
+// to a remote store within about 10 ms. A process holds at most units of a counter that
+// the store has not confirmed, so p processes pass at most the limit plus p × units.
+//
+// It saves the round trip only for a request whose limits all have one. It is not for
+// a limit with a lockout, or an in-flight limit. The memory store ignores it.
+func (l Limit) WithTolerance(units int) Limit {
+	l.tolerance = int32(min(max(units, math.MinInt32), math.MaxInt32))
+	return l
+}
+
 // Algorithm returns how the limit counts.
 func (k kind) Algorithm() Algorithm { return k.algorithm }
 
@@ -170,6 +183,9 @@ func (k kind) Period() time.Duration { return duration(k.period) }
 
 // Lockout returns the time given to [Limit.WithLockout], or 0.
 func (l Limit) Lockout() time.Duration { return duration(l.lockout) }
+
+// Tolerance returns the units given to [Limit.WithTolerance], or 0.
+func (k kind) Tolerance() int { return int(k.tolerance) }
 
 // Zone returns the time zone of a calendar limit, or nil.
 func (l Limit) Zone() *time.Location { return l.zone }

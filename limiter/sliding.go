@@ -107,6 +107,32 @@ func (c *counter) slidingAddRefused(l *Limit, now, cost int64) {
 	}
 }
 
+// slidingAddPast adds units to the window of the time at, if that still counts.
+func (c *counter) slidingAddPast(l *Limit, now, at, units int64) {
+	previous, current, start := c.slidingWindows(l, now)
+	tick := func(start int64) int64 { return ((at-start)*ticks + l.period - 1) / l.period }
+	switch {
+	case at >= start:
+		c.begin(now)
+		c.slidingSet(l, start, previous, current.including(units, tick(start)))
+	case at < start-l.period:
+	case current.units > 0:
+		c.slidingSet(l, start, previous.including(units, tick(start-l.period)), current)
+	default: // the previous window is then the last that was charged
+		c.begin(now)
+		c.slidingSet(l, start-l.period, tally{}, previous.including(units, tick(start-l.period)))
+	}
+}
+
+// including is plus for units that may have come before those of the tally.
+func (w tally) including(units, tick int64) tally {
+	first, last := w.span.ticks()
+	if w.units == 0 {
+		first, last = tick, tick
+	}
+	return tally{min(w.units+units, maxUsed), newSpan(min(first, tick), min(max(last, tick), ticks))}
+}
+
 func (w tally) plus(units, tick int64) tally {
 	first, _ := w.span.ticks()
 	if w.units == 0 {

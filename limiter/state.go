@@ -136,6 +136,11 @@ func (s *State) Settle(c *Check, now int64, r *Result) {
 	now = max(now, s.Updated)
 	s.expire(now)
 	s.Updated = now
+	if c.Mode&Backdated != 0 {
+		s.backdate(c, now, receipt)
+		s.report(l, min(charged, l.capacity()), now, s.Counter.room(l, now), r)
+		return
+	}
 	void := s.Counter.Era != 0 && s.Counter.Era != receipt.Era // the count has begun again since
 	if c.pends() && !void {
 		s.Pending.logRemove(receipt.Expires, charged)

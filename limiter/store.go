@@ -70,7 +70,7 @@ func (c *Check) enforced() bool {
 }
 
 // A Mode is a set of flags that change how a check is charged.
-type Mode uint8
+type Mode uint16
 
 const (
 	// Peek reports the counter, changes nothing and refuses nothing.
@@ -94,6 +94,10 @@ const (
 	// Block starts the limit's lockout now, and charges nothing. An in-flight limit
 	// has a lockout in this mode alone.
 	Block
+	// Backdated makes [Store.Settle] record what a process decided without this store,
+	// in the window that the receipt names. The receipt's Units are those that the store
+	// has been told of before. With [Block], it records a lockout until the receipt's Expires.
+	Backdated
 )
 
 // A FailurePolicy says what becomes of a check while its store is down.
@@ -155,4 +159,7 @@ type Receipt struct {
 	Era     uint16
 	// Open reports that the request was admitted and is not yet settled.
 	Open bool
+	// Local reports that this process made the charge ahead of a remote store, as
+	// it does under a tolerance.
+	Local bool
 }
