@@ -5,13 +5,13 @@ package limiter
 func (s *State) backdate(c *Check, now int64, receipt Receipt) {
 	l := &c.Limit
 	s.adopt(l, now)
+	receipt.Units = min(receipt.Units, l.mostUsed())
 	switch units := min(int64(c.Cost), l.mostUsed()) - receipt.Units; {
+	case receipt.Expires <= now: // Units that have lapsed may never have been recorded, so none are refunded.
 	case c.Mode&Block != 0:
-		if receipt.Expires > now {
-			s.LockedUntil = max(s.LockedUntil, min(receipt.Expires, now+maxDebt))
-		}
+		s.LockedUntil = max(s.LockedUntil, min(receipt.Expires, now+maxDebt))
 	case c.Cost < 0:
-	case units > 0 && receipt.Expires > now:
+	case units > 0:
 		s.Counter.addPast(l, now, &receipt, units)
 	case units < 0:
 		receipt.Aux = s.Counter.Aux
@@ -29,7 +29,7 @@ func (c *counter) addPast(l *Limit, now int64, receipt *Receipt, units int64) {
 	case slidingFamily:
 		c.slidingAddPast(l, now, min(receipt.At, now), units)
 	case bucketFamily:
-		c.bucketAddPast(l, now, units)
+		c.bucketAddCapped(l, now, units, 1)
 	case logFamily:
 		c.logAdd(min(receipt.Expires, now+2*l.period), units)
 	case windowFamily:

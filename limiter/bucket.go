@@ -111,20 +111,13 @@ func (c *counter) rescale(now, from, to int64) {
 	c.Detail = uint64(to)
 }
 
-func (c *counter) bucketAddRefused(l *Limit, now, cost int64) {
-	latest := moment{ceil: now + l.period}.plus(l, l.capacity()-cost)
-	if c.fullAt(l).before(latest) {
-		c.add(l, now, cost)
-		c.setFullAt(earlier(c.fullAt(l), latest))
-	}
-}
-
-// bucketAddPast adds units, but forgives what would make one more unit wait for over a period.
-func (c *counter) bucketAddPast(l *Limit, now, units int64) {
+// bucketAddCapped adds units, but forgives what would make a request of this cost
+// wait for over a period.
+func (c *counter) bucketAddCapped(l *Limit, now, units, cost int64) {
 	if l.count == 0 {
 		return
 	}
-	latest := moment{ceil: now + l.period}.plus(l, l.capacity()-1)
+	latest := moment{ceil: now + l.period}.plus(l, l.capacity()-cost)
 	if c.fullAt(l).before(latest) {
 		c.add(l, now, units)
 		c.setFullAt(earlier(c.fullAt(l), latest))

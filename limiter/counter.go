@@ -114,7 +114,7 @@ func (c *counter) addRefused(l *Limit, now, cost int64) {
 	case slidingFamily:
 		c.slidingAddRefused(l, now, cost)
 	case bucketFamily:
-		c.bucketAddRefused(l, now, cost)
+		c.bucketAddCapped(l, now, cost, cost)
 	case logFamily:
 		if !l.HasSlots() { // a refused request is not in flight
 			c.add(l, now, cost)

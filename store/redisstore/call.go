@@ -1,13 +1,10 @@
 package redisstore
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/ratelayer/ratelayer/limiter"
 )
-
-var errBadReply = errors.New("the script's reply makes no sense")
 
 // A call is one run of the script, for parts whose keys may go together.
 type call struct {
@@ -24,6 +21,7 @@ type call struct {
 
 	positions    map[string]int // of keys, once they are too many to search
 	input, value []byte
+	found        []string
 	states       []limiter.State
 }
 
@@ -36,7 +34,7 @@ func (c *call) reset() {
 	clear(c.positions)
 	*c = call{
 		parts: c.parts[:0], keys: c.keys[:0], rules: c.rules[:0], steps: c.steps[:0],
-		positions: c.positions, input: c.input, value: c.value, states: c.states,
+		positions: c.positions, input: c.input, value: c.value, found: c.found, states: c.states,
 	}
 }
 
@@ -48,7 +46,7 @@ func (c *call) add(p *part) {
 			s = stepLastCheck
 		}
 		it.position = c.keyPosition(it.key)
-		c.steps = appendStep(c.steps, s, it.position, c.rulePosition(rule{it.check.Limit, it.check.Mode}), it)
+		c.steps = appendStep(c.steps, s, it.position, c.rulePosition(rule{it.check.Limit, it.check.Mode}), &it.check, &it.result.Receipt)
 	}
 }
 
@@ -87,14 +85,13 @@ func (c *call) encode(h header) []byte {
 
 // replay does in Go what the script did in Redis, from the same states and at
 // the same time, and so comes by the results.
-func (c *call) replay(values []any, now int64) error {
+func (c *call) replay(values []string, now int64) error {
 	if len(values) != len(c.keys) {
 		return errBadReply
 	}
 	c.states = slices.Grow(c.states[:0], len(c.keys))[:len(c.keys)]
 	for i := range c.states {
-		value, ok := values[i].(string)
-		if c.value = append(c.value[:0], value...); !ok || c.states[i].UnmarshalBinary(c.value) != nil {
+		if c.value = append(c.value[:0], values[i]...); c.states[i].UnmarshalBinary(c.value) != nil {
 			return errBadReply
 		}
 	}

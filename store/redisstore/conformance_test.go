@@ -55,6 +55,9 @@ func TestSharedCallEqualsOneCallEach(t *testing.T) {
 			if i%perCall != 0 {
 				st.After = 0
 			}
+			if st.Past != nil {
+				continue
+			}
 			// A settlement needs the receipt of an earlier call, and one that nothing has changed since.
 			if st.Op == timeline.Settle && (st.Of/perCall == i/perCall || settled[st.Of]) {
 				*st = timeline.Step{After: st.After, Op: timeline.Decide, Checks: steps[st.Of].Checks}
@@ -69,7 +72,9 @@ func TestSharedCallEqualsOneCallEach(t *testing.T) {
 		got := make([][]limiter.Result, len(steps))
 		for first := 0; first < len(steps); first += perCall {
 			for i := first; i < first+perCall; i++ {
-				if got[i] = make([]limiter.Result, len(steps[i].Checks)); steps[i].Op == timeline.Settle {
+				if got[i] = make([]limiter.Result, len(steps[i].Checks)); steps[i].Past != nil {
+					got[i] = timeline.PastResults(steps, i, epoch())
+				} else if steps[i].Op == timeline.Settle {
 					copy(got[i], got[steps[i].Of])
 				}
 			}

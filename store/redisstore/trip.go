@@ -146,7 +146,7 @@ func process(ctx context.Context, client redis.UniversalClient, calls []*call) {
 // the script did nothing, and then the time. It asks for another attempt only
 // when the script certainly changed nothing.
 func (l *lane) receive(c *call) (retry bool, err error) {
-	reply, err := c.cmd.Slice()
+	reply, err := c.cmd.Result()
 	if errors.Is(err, context.DeadlineExceeded) {
 		return false, remote.ErrTimeout
 	}
@@ -154,13 +154,9 @@ func (l *lane) receive(c *call) (retry bool, err error) {
 		c.withText = redis.HasErrorPrefix(err, "NOSCRIPT")
 		return c.withText, err
 	}
-	if len(reply) == 0 {
-		return false, errBadReply
-	}
-	values := reply[:len(reply)-1]
-	now, ok := reply[len(values)].(int64)
-	if !ok {
-		return false, errBadReply
+	values, now, err := readReply(reply, c.found)
+	if c.found = values; err != nil {
+		return false, err
 	}
 	// Taken when the reply is here, the skew allows for the way back.
 	c.skew = now - time.Since(l.router.origin).Microseconds()

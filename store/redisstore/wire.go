@@ -2,7 +2,9 @@ package redisstore
 
 import (
 	"encoding/binary"
+	"errors"
 	"math"
+	"time"
 
 	"github.com/ratelayer/ratelayer/limiter"
 )
@@ -13,10 +15,16 @@ import (
 
 const (
 	wideSize = 7
+	// lastTime is the last that Lua's numbers hold exactly. It is in the year 2255.
+	lastTime = 1 << 53
 	// maxChecks is the most checks in one call, and so in one request. A step
 	// names its key in one byte.
 	maxChecks = math.MaxUint8
+	// markLife is how long Redis remembers a mark, and so drops a repeat.
+	markLife = time.Hour
 )
+
+var errBadReply = errors.New("the script's reply makes no sense")
 
 // A step is what the script does with one check.
 type step uint8
@@ -26,6 +34,7 @@ const (
 	stepLastCheck             // the verdict falls here
 	stepSettle
 	stepReset
+	stepMark // see appendMark
 )
 
 // The first byte of a stored state is its form.
@@ -85,7 +94,7 @@ func appendHeader(b []byte, h header, rules []rule) []byte {
 	b = append(appendBool(appendBool(appendBool(b, sliding), bucket), window), byte(len(rules)))
 	for i := range rules {
 		l := &rules[i].limit
-		b = append(b, byte(l.Algorithm()), byte(rules[i].mode))
+		b = binary.BigEndian.AppendUint16(append(b, byte(l.Algorithm())), uint16(rules[i].mode))
 		b = appendWide(appendWide(b, int64(l.Count())), int64(l.Burst()))
 		b = appendWide(appendWide(b, l.Period().Microseconds()), l.Lockout().Microseconds())
 		if l.Zone() != nil { // Lua has no time zones, so it picks from the next windows' ends
@@ -106,20 +115,20 @@ func windowEnd(l limiter.Limit, now int64) int64 {
 	return fresh.Expires()
 }
 
-// appendStep takes the positions of the item's key and rule, counted from 0.
-func appendStep(b []byte, s step, key, rule int, it *item) []byte {
-	l, receipt := &it.check.Limit, &it.result.Receipt
+// appendStep takes the positions of the check's key and rule, counted from 0. It
+// reads the receipt only for a settlement.
+func appendStep(b []byte, s step, key, rule int, c *limiter.Check, receipt *limiter.Receipt) []byte {
 	most := int64(math.MaxInt32) // above any capacity, and where an overdraft stops growing
-	if l.MaxCount() > limiter.MaxCount {
+	if c.Limit.MaxCount() > limiter.MaxCount {
 		most = 4 * limiter.MaxWindowCount
 	}
-	cost := min(int64(it.check.Cost), most)
+	cost := min(int64(c.Cost), most)
 	switch {
 	case s == stepSettle && cost < 0:
-		cost = receipt.Units
-	case it.check.Mode&limiter.Grant != 0:
+		cost = min(receipt.Units, most)
+	case c.Mode&limiter.Grant != 0:
 		cost = max(cost, 0)
-	case s != stepSettle && (cost < 0 || cost == 0 && l.Count() == 0):
+	case s != stepSettle && (cost < 0 || cost == 0 && c.Limit.Count() == 0):
 		cost = most
 	}
 	b = append(b, byte(s), byte(key+1), byte(rule+1), byte(min(cost, math.MaxUint8)))
@@ -127,8 +136,43 @@ func appendStep(b []byte, s step, key, rule int, it *item) []byte {
 		b = appendWide(b, cost)
 	}
 	if s == stepSettle {
-		b = appendWide(appendWide(appendWide(b, receipt.At), receipt.Expires), receipt.Units)
+		b = appendWide(appendWide(b, min(receipt.At, lastTime)), min(receipt.Expires, lastTime))
+		b = appendWide(b, min(receipt.Units, most))
 		b = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint32(b, receipt.Aux), receipt.Era)
 	}
 	return b
+}
+
+// appendMark writes a step that guards the next steps, which are from 0 to 254
+// settlements. The script skips them if the mark's key has a value, or if the same
+// mark came earlier in the call. Otherwise it runs them, and sets the key for markLife.
+func appendMark(b []byte, key, steps int) []byte {
+	return append(b, byte(stepMark), byte(key+1), 0, byte(steps))
+}
+
+// readReply returns the value that the script found in each key, in the memory of
+// values, and the script's time. An absent key has the value "". There are no values
+// if the script did nothing because of its clock.
+func readReply(reply any, values []string) (found []string, now int64, err error) {
+	parts, _ := reply.([]any)
+	found = values[:0]
+	for _, part := range parts {
+		value, ok := part.(string)
+		if !ok {
+			return nil, 0, errBadReply
+		}
+		found = append(found, value)
+	}
+	last := len(found) - 1
+	if last < 0 || len(found[last]) != wideSize {
+		return nil, 0, errBadReply
+	}
+	return found[:last], readNumber(found[last]), nil
+}
+
+func readNumber(text string) (n int64) {
+	for i := range len(text) {
+		n = n<<8 | int64(text[i])
+	}
+	return n
 }

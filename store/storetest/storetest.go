@@ -28,7 +28,7 @@ type Subject struct {
 // Run checks every rule. Checks that are decided together always have one
 // scope, so a sharded store need be atomic only within a scope.
 func Run(t *testing.T, subject Subject) {
-	for _, rule := range slices.Concat(algorithmRules(), layerRules(), settleRules(), quotaRules(), changeRules(), adjustRules(), clockRules(), timelineRules()) {
+	for _, rule := range slices.Concat(algorithmRules(), layerRules(), settleRules(), backdateRules(), quotaRules(), changeRules(), adjustRules(), clockRules(), timelineRules()) {
 		t.Run(rule.name, func(t *testing.T) {
 			run := func(t *testing.T) {
 				store, advance := subject.New(t)

@@ -30,14 +30,20 @@ type Step struct {
 	After  time.Duration
 	Op     Op
 	Checks []limiter.Check
-	// Of is the Decide step whose charges a Settle step settles.
+	// Of is the Decide step whose charges a Settle step settles. In a step with a
+	// Past, it is the step from whose time that is counted.
 	Of int
+	// Past is set in a Settle step in mode [limiter.Backdated], with one for each check.
+	Past []Past
 }
 
 func (s Step) String() string {
 	text := fmt.Appendf(nil, "after %v, %s", s.After, s.Op)
 	for _, c := range s.Checks {
-		text = fmt.Appendf(text, " [%s/%s: %v, cost %d, mode %08b]", c.Layer, c.Key, c.Limit, c.Cost, c.Mode)
+		text = fmt.Appendf(text, " [%s/%s: %v, cost %d, mode %09b]", c.Layer, c.Key, c.Limit, c.Cost, c.Mode)
+	}
+	if s.Past != nil {
+		text = fmt.Appendf(text, " of step %d %+v", s.Of, s.Past)
 	}
 	return string(text)
 }
@@ -56,7 +62,7 @@ func Generate(seed uint64, length int) []Step {
 	}
 
 	steps := make([]Step, length)
-	var decided []int
+	var decided, reported []int
 	var span time.Duration
 	for i := range steps {
 		layer := &layers[r.IntN(len(layers))]
@@ -65,12 +71,18 @@ func Generate(seed uint64, length int) []Step {
 		if changed := layer.Limit.WithCount(count(r)); r.IntN(12) == 0 && changed.Validate() == nil {
 			layer.Limit = changed
 		}
-		switch n := r.IntN(40); {
+		switch n := r.IntN(50); {
 		case n == 0:
 			step.Op, step.Checks = Reset, []limiter.Check{request(r, *layer)}
 		case n < 12 && len(decided) > 0:
-			step.Op, step.Of = Settle, decided[len(decided)-1-r.IntN(min(len(decided), 5))]
+			step.Op, step.Of = Settle, recent(r, decided)
 			step.Checks = settlement(r, steps[step.Of].Checks)
+		case n < 16 && len(reported) > 0:
+			step.Op, step.Of = Settle, recent(r, pick(r, reported, reported, decided))
+			step.Checks, step.Past = correction(r, steps[step.Of])
+		case n < 22 && len(decided) > 0:
+			step.Op, step.Of, reported = Settle, i, append(reported, i)
+			step.Checks, step.Past = report(r, layers)
 		default:
 			for j := range layers {
 				if &layers[j] == layer || r.IntN(3) > 0 {
@@ -89,20 +101,25 @@ func Play(store limiter.Store, advance func(time.Duration), steps []Step) ([][]l
 	ctx := context.Background()
 	results := make([][]limiter.Result, len(steps))
 	latest := make([][]limiter.Result, len(steps)) // of each Decide step, with settlements since
+	var start time.Time                            // of the store's clock, which a decision shows
 	for i, step := range steps {
 		if step.After > 0 {
 			advance(step.After)
 		}
 		var err error
-		switch step.Op {
-		case Decide:
+		switch {
+		case step.Op == Decide:
 			latest[i] = make([]limiter.Result, len(step.Checks))
 			err = store.Decide(ctx, step.Checks, latest[i])
 			results[i] = slices.Clone(latest[i])
-		case Settle:
+			start = results[i][0].Time().Add(-elapsed(steps, i))
+		case step.Past != nil:
+			results[i] = PastResults(steps, i, start)
+			err = store.Settle(ctx, step.Checks, results[i])
+		case step.Op == Settle:
 			err = store.Settle(ctx, step.Checks, latest[step.Of])
 			results[i] = slices.Clone(latest[step.Of])
-		case Reset:
+		case step.Op == Reset:
 			err = store.Reset(ctx, step.Checks[0])
 		}
 		if err != nil {
@@ -211,6 +228,10 @@ func period(r *rand.Rand) time.Duration {
 		return max(time.Duration(r.Int64N(int64(most))).Truncate(time.Microsecond), limiter.MinPeriod)
 	}
 	return pick(r, limiter.MinPeriod, time.Second, time.Minute, time.Hour, limiter.MaxPeriod, odd(time.Minute), odd(limiter.MaxPeriod))
+}
+
+func recent(r *rand.Rand, steps []int) int {
+	return steps[len(steps)-1-r.IntN(min(len(steps), 5))]
 }
 
 func pick[T any](r *rand.Rand, choices ...T) T {

@@ -67,11 +67,11 @@ local tokenBucket = usesBucket == 1 and function(all, count, period, capacity)
     return (shift(cost - capacity, fullAt(expires, used)))
   end
 
-  local function addRefused(now, cost, expires, used, aux)
+  local function addRefused(now, cost, expires, used, aux, units)
     local latest, latestSlack = shift(capacity - cost, now + period, 0)
     local full, fullSlack = fullAt(expires, used)
     if not before(full, fullSlack, latest, latestSlack) then return expires, used, aux end
-    local _, ceil, slack, refunded = charge(now, cost, true, full, fullSlack, aux)
+    local _, ceil, slack, refunded = charge(now, units or cost, true, full, fullSlack, aux)
     if before(ceil, slack, latest, latestSlack) then return ceil, slack, refunded end
     return latest, latestSlack, refunded
   end
@@ -91,7 +91,12 @@ local tokenBucket = usesBucket == 1 and function(all, count, period, capacity)
     return ceil, slack, (aux + units) % 2 ^ 32
   end
 
-  return charge, roomAt, addRefused, refund, nil, refilledAt
+  local function addPast(now, units, _, expires, used, aux)
+    if count == 0 then return expires, used, aux end
+    return addRefused(now, 1, expires, used, aux, units)
+  end
+
+  return charge, roomAt, addRefused, refund, nil, refilledAt, addPast
 end
 
 -- Returns l at the count that the bucket is written under, for settling a charge from

@@ -9,5 +9,5 @@ end
 
 -- Too late, the callers have given up. Too early, the calendar windows are the wrong
 -- ones. If it is only that Go misjudged this clock, it will send the call again.
-if now < earliest or now > latest then return {now} end
+if now < earliest or now > latest then return {encode('>I7', now)} end
 

@@ -1,6 +1,6 @@
 local limits, logs, quotas = {}, nil, nil
 for i = 1, limitCount do
-  local kind, mode, count, capacity, period, lockout, after = decode('>BBI7I7I7I7', input, at)
+  local kind, mode, count, capacity, period, lockout, after = decode('>BI2I7I7I7I7', input, at)
   at = after
   local keepsLog = kind == SLIDING_LOG or kind == IN_FLIGHT
   local has = mode > 0 and function(flag) return mode % (2 * flag) >= flag end
@@ -33,7 +33,7 @@ for i = 1, limitCount do
     return redis.error_reply('ERR ratelayer has no arithmetic for algorithm ' .. kind)
   end
 
-  local charge, roomAt, addRefused, refund, grant = algorithm(all, count, period, detail)
+  local charge, roomAt, addRefused, refund, grant, _, addPast = algorithm(all, count, period, detail)
   local rate = kind == TOKEN_BUCKET and count > 0 and count
   if all or keepsLog or has then
     limits[i] = {
@@ -41,6 +41,7 @@ for i = 1, limitCount do
       roomAt = roomAt, addRefused = addRefused, refund = refund, lockout = lockout, chargesRefused = chargesRefused,
       peeks = has and has(PEEK), grants = grants, blocks = has and has(BLOCK), renews = has and has(RENEW),
       advises = has and (has(PEEK) or has(SHADOW) or grants or has(BLOCK)),
+      backdated = has and has(BACKDATED), addPast = addPast, anchored = kind == ANCHORED_WINDOW,
       grant = grant, credits = algorithm == fixedWindow, rate = rate,
       pends = lockout > 0 and has and has(PROVISIONAL), locks = lockout > 0 and not (has and has(NO_LOCKOUT)),
     }

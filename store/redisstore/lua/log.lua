@@ -68,7 +68,11 @@ local function logFunctions()
       return logs.change(receipt.expires, -units, expires, used, log)
     end
 
-    return charge, roomAt, addRefused, refund
+    local function addPast(now, units, receipt, expires, used, log)
+      return logs.change(math.min(receipt.expires, now + 2 * period), units, expires, used, log)
+    end
+
+    return charge, roomAt, addRefused, refund, nil, nil, addPast
   end
 
   return logs

@@ -78,6 +78,29 @@ local slidingWindow = usesSliding == 1 and function(all, count, period)
     return expires - period, aux, 0
   end
 
-  return charge, roomAt, addRefused, refund
+  local function including(units, span, added, elapsed)
+    local tick, remainder = mulDiv(TICKS, elapsed, period)
+    if remainder > 0 then tick = tick + 1 end
+    local first = units > 0 and math.floor(span / 65536) or tick
+    local last = units > 0 and math.max(TICKS - span % 65536, first) or tick
+    return math.min(units + added, 2 ^ 31 - 1), math.min(first, tick) * 65536 + TICKS - math.min(math.max(last, tick), TICKS)
+  end
+
+  local function addPast(now, units, receipt, expires, used, aux)
+    local previous, previousSpan, current, span, start = windows(now, expires, used, aux)
+    local elapsed = math.min(receipt.at, now) - start
+    if elapsed < -period then return expires, used, aux end
+    if elapsed >= 0 then
+      current, span = including(current, span, units, elapsed)
+    else
+      previous, previousSpan = including(previous, previousSpan, units, elapsed + period)
+    end
+    high = current > 0 and previousSpan or 0
+    low = current > 0 and span or previousSpan
+    if current > 0 then return start + 2 * period, current, previous end
+    return start + period, previous, 0
+  end
+
+  return charge, roomAt, addRefused, refund, nil, nil, addPast
 end
 

@@ -8,8 +8,16 @@ local values, extended = {unpack(found)}, nil
 -- blocks it, the earlier ones are put back and the run starts again, blocked.
 local start, blocked, undo, undoCount = at, false, nil, 0
 
-local last = #input
+local last, marks, skips = #input, nil, 0
 while at <= last do
+  while at <= last and byte(input, at) == MARK do
+    local key, steps = byte(input, at + 1), byte(input, at + 3)
+    at = at + 4
+    start = at
+    marks = marks or {}
+    if marks[key] or (found[key] or '') ~= '' then skips = steps else marks[key] = true end
+  end
+  if at > last then break end
   local step, key, limit, cost = byte(input, at, at + 3)
   at = at + 4
   if cost == 255 then cost, at = decode('>I7', input, at) end
@@ -63,8 +71,8 @@ while at <= last do
   end
 
   -- A bucket that was written under another count is rewritten under this one.
-  local written = l.rate and low ~= l.rate and low > 0 and step ~= RESET and not (l.peeks or l.grants or l.blocks) and low
-  if written and step ~= SETTLE then
+  local written = l.rate and low ~= l.rate and low > 0 and step ~= RESET and (step == SETTLE or not (l.peeks or l.grants or l.blocks)) and low
+  if written and (step ~= SETTLE or l.backdated) then
     expires, used = rescale(time, l.rate, expires, used)
     updated = time
     changed = true
@@ -76,11 +84,24 @@ while at <= last do
     at = afterReceipt
     local receipt, current = {at = chargedAt, expires = chargeExpires, aux = chargeAux, units = units}, l
     local void = era ~= 0 and era ~= chargeEra
-    if l.pends and not void then more = quotas.pend(more, chargeExpires, -units) end
-    if written then current, receipt = afterChange(l, receipt, time, aux) end
-    expires, used, aux = quotas.settle(current, time, units, cost, receipt, void, expires, used, aux)
+    if not l.backdated then
+      if l.pends and not void then more = quotas.pend(more, chargeExpires, -units) end
+      if written then current, receipt = afterChange(l, receipt, time, aux) end
+      expires, used, aux = quotas.settle(current, time, units, cost, receipt, void, expires, used, aux)
+    elseif chargeExpires > time then
+      if l.blocks then
+        more = quotas.block(more, math.min(chargeExpires, time + 2 * 366 * 86400e6))
+      elseif cost > units then
+        expires, used, aux = l.addPast(time, cost - units, receipt, expires, used, aux)
+      elseif cost < units then
+        receipt.aux = aux
+        if l.anchored and chargedAt >= expires - l.period then receipt.expires = expires end
+        expires, used, aux = quotas.settle({refund = l.refund, keepsLog = keepsLog}, time, units, cost, receipt, false, expires, used, aux)
+      end
+    end
     updated = time
-    changed = true
+    changed = skips == 0
+    if skips > 0 then skips = skips - 1 end
   elseif step == RESET then
     values[key] = false
     changed = false
@@ -162,6 +183,11 @@ while at <= last do
 end
 
 -- A script that fails is not rolled back, so nothing was written until now.
+if marks and next(marks) then
+  call('SETRANGE', keys[next(marks)], '0', '')
+  for key in pairs(marks) do call('SET', keys[key], '1', 'PX', MARK_LIFE) end
+end
+
 -- This write leaves a key that exists alone, and an empty one reads as fresh.
 if mustWrite == 1 then call('SET', keys[1], '', 'NX', 'PX', '1') end
 
@@ -178,5 +204,5 @@ for i = 1, #keys do
   found[i] = old or ''
 end
 
-found[#keys + 1] = now
+found[#keys + 1] = encode('>I7', now)
 return found

@@ -29,6 +29,11 @@ local fixedWindow = usesWindow == 1 and function(all, count, period, windowEnd)
     return select(2, charge(now, 0, units > 0, expires, used))
   end
 
-  return charge, roomAt, addRefused, refund, grant
+  local function addPast(now, units, receipt, expires, used)
+    local _, ends, sum = charge(now, units, true, expires, used)
+    return expires == 0 and math.min(ends, receipt.expires) or ends, sum, 0
+  end
+
+  return charge, roomAt, addRefused, refund, grant, nil, addPast
 end
 
