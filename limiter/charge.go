@@ -17,7 +17,7 @@ type surcharge struct {
 // They are final. The result is Allowed unless the counter is now overdrawn or
 // locked out. It does nothing for a slot, or if the request was refused.
 //
-// If the store fails, the result is Degraded, and is the last one less these units.
+// If the store fails, the result is Degraded, and is as last known less these units.
 // That is an error only for a check that is [FailClosed].
 func (t *Tab) Charge(ctx context.Context, i, units int) (Result, error) {
 	c, r := &t.Checks[i], &t.Results[i]
@@ -42,6 +42,10 @@ func (t *Tab) Charge(ctx context.Context, i, units int) (Result, error) {
 	since := duration(now.Receipt.At - r.Receipt.At)
 	if r.ResetAfter = now.ResetAfter + since; now.RetryAfter > 0 {
 		r.RetryAfter = now.RetryAfter + since
+	}
+	if now.Degraded && c.OnFailure == FailClosed && c.Mode&Shadow == 0 {
+		now.Allowed = false
+		return now, ErrUnavailable
 	}
 	now.Allowed = now.Used <= now.Limit && !now.Locked
 	return now, nil

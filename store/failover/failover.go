@@ -1,8 +1,10 @@
-// Package failover keeps limits working while a remote store is not.
+// Package failover keeps limits true while a remote store is slow or down.
 //
-// It bounds every wait, stops calling a store that keeps failing, and meanwhile
-// decides each check by its [limiter.FailurePolicy]. It also remembers refusals
-// for a moment, so that a flood does not reach the remote store.
+// It bounds every wait, and stops calling a store that keeps failing. A mirror holds
+// the store's last word on each counter, and decisions go on from there by their
+// [limiter.FailurePolicy]. An outbox holds what the store has yet to hear, and delivers
+// it when the store is back. The mirror also repeats a refusal for a moment, so that a
+// flood does not reach the store, and decides the limits that have a tolerance.
 //
 // A store from package redisstore is already wrapped. Call [New] for one of
 // your own.
@@ -14,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/ratelayer/ratelayer/internal/probe"
@@ -22,32 +25,47 @@ import (
 	"github.com/ratelayer/ratelayer/store/memstore"
 )
 
+const defaultTimeout = 250 * time.Millisecond
+
 // Config configures a [Store]. The zero value is ready to use.
 type Config struct {
 	// Timeout is the longest that a request waits for the remote store, queueing
-	// included. 0 means 250 ms.
+	// included. Connecting may take longer. 0 means 250 ms.
 	Timeout time.Duration
-	// Replicas is the number of processes that share the remote store. Counting
-	// locally, each allows its share of a limit, rounded up. 0 means 1: each
-	// allows the whole limit.
+	// Replicas is the number of processes that share the remote store. Without the
+	// store, each allows its share of what was left, rounded up. 0 means 1: each
+	// allows all that was left.
 	Replicas int
 	// Remember is the longest that a refusal is repeated without asking the
 	// remote store. 0 means a second, and a negative value means never.
 	Remember time.Duration
-	// Local configures the store that counts during an outage.
+	// Local configures the mirror. The outbox holds 100,000 entries, or the mirror's
+	// MaxEntries if that is less.
 	Local memstore.Config
-	// Logger gets one line when an outage starts and one when it ends. Nil means
-	// [slog.Default].
+	// Logger gets one line when an outage starts and one when it ends. Missed deadlines,
+	// dropped entries and errors that no retry cures each get at most a line a minute.
+	// Nil means [slog.Default].
 	Logger *slog.Logger
 }
 
 // A Store is a [limiter.Store] that guards another. It is safe for concurrent
-// use and needs no closing.
+// use and needs no closing, but call [Store.Flush] before the process exits.
 type Store struct {
 	remote   remote.Store
-	local    *memstore.Store
+	timeout  time.Duration
 	replicas int
-	refusals *refusals
+	// origin is where the times that are kept as a time.Duration count from. Those kept
+	// as an int64 are the remote store's, in Unix microseconds.
+	origin    time.Time
+	deadlines remote.Deadlines
+	calls     sync.Pool
+	health    health
+
+	// mu is never held while a part is sent or the logger is called.
+	mu       sync.Mutex
+	mirror   mirror
+	outbox   outbox
+	refusals refusals
 }
 
 var _ limiter.Store = (*Store)(nil)
@@ -73,78 +91,20 @@ func New(store limiter.Store, cfg Config) (*Store, error) {
 		return nil, fmt.Errorf("failover: %w", err)
 	}
 
-	guarded, ok := store.(remote.Store)
-	if !ok {
-		guarded = newGuard(store, remote.NewHealth(cfg.Timeout, cfg.Logger))
+	s := &Store{timeout: cmp.Or(cfg.Timeout, defaultTimeout), replicas: max(cfg.Replicas, 1), origin: time.Now()}
+	if own, ok := store.(remote.Provider); ok {
+		s.remote = own.New(s.timeout)
+	} else {
+		s.remote = &adapter{store: store}
 	}
-	return &Store{
-		remote:   guarded,
-		local:    memstore.New(cfg.Local),
-		replicas: max(cfg.Replicas, 1),
-		refusals: newRefusals(cmp.Or(cfg.Remember, time.Second)),
-	}, nil
-}
-
-// Decide implements [limiter.Store]. When the remote store fails, it returns an
-// error only for a check that is [limiter.FailClosed]. If ctx ends first it
-// may return ctx's error, and then leaves behind no charge that needs settling.
-func (s *Store) Decide(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
-	if err := ctx.Err(); err != nil {
-		return err
+	s.deadlines.After, s.health.logger = s.timeout, cfg.Logger
+	s.mirror = newMirror(cfg.Local, s.origin)
+	s.outbox.capacity = maxEntries
+	if cfg.Local.MaxEntries > 0 {
+		s.outbox.capacity = min(cfg.Local.MaxEntries, maxEntries)
 	}
-	question := s.refusals.question(checks)
-	if known := s.refusals.recall(question); known != nil {
-		known.repeat(question, results)
-		return nil
-	}
-	err := s.remote.Decide(ctx, checks, results)
-	if len(checks) > 0 && checks[0].Mode&(limiter.Grant|limiter.Block) != 0 {
-		s.refusals.forget(&checks[0])
-	}
-	if err == nil {
-		s.refusals.remember(question, checks, results)
-	}
-	if !errors.Is(err, limiter.ErrUnavailable) {
-		return err
-	}
-
-	// A flood can starve this process until a call times out, while the same
-	// request from another goroutine got its answer.
-	question = s.refusals.question(checks)
-	if known := s.refusals.recall(question); known != nil {
-		remote.Undo(s.remote, checks, results)
-		known.repeat(question, results)
-		return nil
-	}
-	return s.applyPolicies(ctx, checks, results, err)
-}
-
-// Settle implements [limiter.Store], even if ctx has ended. Each charge goes to
-// the store that made it. One that the remote store fails to settle is closed
-// all the same, since a second try could refund it twice. After an error the
-// results still stand, and some of them may have been renewed.
-func (s *Store) Settle(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
-	ctx = context.WithoutCancel(ctx)
-	owed := false
-	for i := range checks {
-		if remote.Owes(&results[i]) {
-			owed = true
-		} else if results[i].Receipt.Open {
-			share := s.share(checks[i], int(results[i].Receipt.Units))
-			_ = s.local.Settle(ctx, []limiter.Check{share}, results[i:i+1]) // memstore never fails
-		}
-	}
-	if !owed {
-		return nil
-	}
-	err := s.remote.Settle(ctx, checks, results)
-	for i := range checks {
-		s.refusals.forget(&checks[i])
-		if checks[i].Mode&limiter.Renew == 0 {
-			results[i].Receipt.Open = false
-		}
-	}
-	return err
+	s.refusals.longest = cmp.Or(cfg.Remember, time.Second)
+	return s, nil
 }
 
 // Reset implements [limiter.Store]. It clears this process's own count and
@@ -157,33 +117,79 @@ func (s *Store) Reset(ctx context.Context, check limiter.Check) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	defer s.refusals.forget(&check)
-	return errors.Join(s.local.Reset(ctx, check), s.remote.Reset(ctx, check))
+	checks := []limiter.Check{check}
+	s.mu.Lock()
+	c := s.newCall(remote.Reset, checks)
+	a := c.accounts[0]
+	s.discardUnsent(a)
+	s.mirror.forget(a, &check, s.now())
+	s.mu.Unlock()
+
+	deadline := s.deadlines.Next()
+	s.sendAhead(ctx, c.accounts)
+	return c.do(ctx, deadline, checks, make([]limiter.Result, 1))
 }
 
 // Timeout returns the longest that a call waits for the remote store.
-func (s *Store) Timeout() time.Duration { return s.remote.Health().Timeout() }
+func (s *Store) Timeout() time.Duration { return s.timeout }
 
 // Stats describes a [Store] at one moment.
 type Stats struct {
 	// Degraded reports that calls to the remote store, or to one of its shards,
 	// are suspended.
 	Degraded bool
-	// Errors is how many remote calls have failed. One call can carry many requests.
+	// Errors is how many remote calls have failed or timed out.
 	Errors uint64
+	// Late is how many decisions missed the deadline, and followed their failure policy.
+	Late uint64
 	// Remembered is how many requests were refused from memory.
 	Remembered uint64
-	// Local describes the store that counts during an outage.
+	// Local describes the mirror.
 	Local memstore.Stats
+	// Outbox describes what the remote store has yet to hear.
+	Outbox OutboxStats
+}
+
+// OutboxStats describes the outbox of a [Store].
+type OutboxStats struct {
+	// Entries is how many it holds. An entry is a settlement, a lockout, or the
+	// units of one counter in one window.
+	Entries int
+	// Age is how long the oldest entry has waited.
+	Age time.Duration
+	// Dropped is how many entries were given up while they still mattered: the
+	// outbox was full, or sending them again might have counted them twice.
+	Dropped uint64
 }
 
 // Stats is meant for a metrics scrape, not for each request.
 func (s *Store) Stats() Stats {
-	health := s.remote.Health()
-	return Stats{
-		Degraded:   health.Degraded(),
-		Errors:     health.Errors(),
-		Remembered: s.refusals.recalled.Load(),
-		Local:      s.local.Stats(),
+	stats := Stats{
+		Degraded: s.health.degraded(),
+		Errors:   s.health.errors.Load(),
+		Late:     s.health.late.Load(),
+		Local:    s.mirror.table.Stats(),
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stats.Remembered = s.refusals.repeated
+	stats.Outbox = OutboxStats{Entries: s.outbox.entries.Len(), Dropped: s.outbox.dropped}
+	if oldest := s.outbox.oldest(); oldest != nil {
+		stats.Outbox.Age = s.elapsed() - oldest.since
+	}
+	return stats
 }
+
+func (s *Store) elapsed() time.Duration { return time.Since(s.origin) }
+
+// now returns the remote store's time, as well as it is known. It needs the lock.
+func (s *Store) now() int64 { return s.mirror.timeAt(s.elapsed()) }
+
+// An unavailableError wraps [limiter.ErrUnavailable] and reads like its cause. It does
+// not wrap the cause, whose timeout a caller would take for that of its own context.
+type unavailableError struct{ cause error }
+
+func (e unavailableError) Error() string {
+	return limiter.ErrUnavailable.Error() + ": " + e.cause.Error()
+}
+func (unavailableError) Unwrap() error { return limiter.ErrUnavailable }

@@ -63,6 +63,7 @@ func run(t *testing.T, cfg failover.Config, test func(*rig)) {
 		r.store, err = failover.New(r.remote, cfg)
 		require.NoError(t, err)
 		test(r)
+		r.remote.delay.Store(0)
 		time.Sleep(time.Hour) // lets the calls that were left behind end
 	})
 }

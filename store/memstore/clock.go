@@ -1,6 +1,7 @@
 package memstore
 
 import (
+	"math"
 	"sync/atomic"
 	"time"
 )
@@ -38,4 +39,10 @@ func (c *clock) now() int64 {
 
 func (c *clock) anchor(trueOffset, sinceLast int64) {
 	c.offset.Store(max(trueOffset, c.offset.Load()-sinceLast/slew))
+}
+
+// set makes the clock show now, and stop following the wall clock.
+func (c *clock) set(now int64) {
+	c.anchored.Store(math.MaxInt64)
+	c.offset.Store(now*1000 - int64(time.Since(c.origin)))
 }

@@ -4,20 +4,20 @@ import (
 	"slices"
 
 	"github.com/ratelayer/ratelayer/limiter"
+	"github.com/ratelayer/ratelayer/store/internal/remote"
 )
 
 // A call is one run of the script, for parts whose keys may go together.
 type call struct {
-	parts   []*part
-	keys    []string
-	rules   []rule
-	steps   []byte
-	settles bool
+	parts []*remote.Part
+	keys  []string
+	// places has the position in keys of each step's key, and marks those that are no counters.
+	places, marks []int
+	rules         []rule
+	steps         []byte
+	settles       bool
 
-	// What the next attempt needs, and what the last one got.
-	withText bool
-	skew     int64
-	cmd      scriptCmd
+	cmd scriptCmd
 
 	positions    map[string]int // of keys, once they are too many to search
 	input, value []byte
@@ -33,20 +33,29 @@ func (c *call) reset() {
 	clear(c.parts)
 	clear(c.positions)
 	*c = call{
-		parts: c.parts[:0], keys: c.keys[:0], rules: c.rules[:0], steps: c.steps[:0],
+		parts: c.parts[:0], keys: c.keys[:0], places: c.places[:0], marks: c.marks[:0], rules: c.rules[:0], steps: c.steps[:0],
 		positions: c.positions, input: c.input, value: c.value, found: c.found, states: c.states,
 	}
 }
 
-func (c *call) add(p *part) {
-	c.parts, c.settles = append(c.parts, p), c.settles || p.step == stepSettle
-	for i := range p.items {
-		it, s := &p.items[i], p.step
-		if s == stepCheck && i == len(p.items)-1 {
+func (c *call) add(p *remote.Part) {
+	c.parts, c.settles = append(c.parts, p), c.settles || p.Op == remote.Settle
+	if p.Mark != "" {
+		guarded := 0
+		if p.Op == remote.Settle {
+			guarded = len(p.Items)
+		}
+		key := c.keyPosition(p.Mark)
+		c.places, c.marks, c.steps = append(c.places, key), append(c.marks, key), appendMark(c.steps, key, guarded)
+	}
+	for i := range p.Items {
+		it, s := &p.Items[i], [...]step{remote.Decide: stepCheck, remote.Settle: stepSettle, remote.Reset: stepReset}[p.Op]
+		if s == stepCheck && i == len(p.Items)-1 {
 			s = stepLastCheck
 		}
-		it.position = c.keyPosition(it.key)
-		c.steps = appendStep(c.steps, s, it.position, c.rulePosition(rule{it.check.Limit, it.check.Mode}), &it.check, &it.result.Receipt)
+		key := c.keyPosition(it.Name)
+		c.places = append(c.places, key)
+		c.steps = appendStep(c.steps, s, key, c.rulePosition(rule{it.Check.Limit, it.Check.Mode}), &it.Check, &it.Result.Receipt)
 	}
 }
 
@@ -83,41 +92,50 @@ func (c *call) encode(h header) []byte {
 	return c.input
 }
 
-// replay does in Go what the script did in Redis, from the same states and at
-// the same time, and so comes by the results.
-func (c *call) replay(values []string, now int64) error {
+// load takes in the values that the script found.
+func (c *call) load(values []string) error {
 	if len(values) != len(c.keys) {
 		return errBadReply
 	}
 	c.states = slices.Grow(c.states[:0], len(c.keys))[:len(c.keys)]
 	for i := range c.states {
-		if c.value = append(c.value[:0], values[i]...); c.states[i].UnmarshalBinary(c.value) != nil {
+		if c.value = append(c.value[:0], values[i]...); c.states[i].UnmarshalBinary(c.value) != nil && !slices.Contains(c.marks, i) {
 			return errBadReply
-		}
-	}
-	for _, p := range c.parts {
-		blocked := false
-		for i := 0; p.step == stepCheck && len(p.items) > 1 && i < len(p.items) && !blocked; i++ {
-			blocked = c.states[p.items[i].position].Blocks(&p.items[i].check, now)
-		}
-		for i := range p.items {
-			it := &p.items[i]
-			switch state := &c.states[it.position]; p.step {
-			case stepSettle:
-				state.Settle(&it.check, now, &it.result)
-			case stepReset:
-				*state = limiter.State{}
-			default:
-				state.Decide(&it.check, now, blocked, &it.result)
-			}
 		}
 	}
 	return nil
 }
 
-// finish gives every part the call's outcome.
-func (c *call) finish(err error) {
+// replay does in Go what the script did in Redis, from the same states and at the same
+// time, and so comes by the results. It hands each part over as soon as it has them.
+func (c *call) replay(now int64) {
+	places := c.places
 	for _, p := range c.parts {
-		p.err = err
+		repeat := false
+		if p.Mark != "" {
+			repeat, c.found[places[0]] = c.found[places[0]] != "", "set"
+			places = places[1:]
+		}
+		blocked := false
+		for i := range p.Items {
+			it := &p.Items[i]
+			it.State = &c.states[places[i]]
+			blocked = blocked || p.Op == remote.Decide && len(p.Items) > 1 && it.State.Blocks(&it.Check, now)
+		}
+		places = places[len(p.Items):]
+
+		for i := range p.Items {
+			switch it := &p.Items[i]; {
+			case p.Op == remote.Decide:
+				it.State.Decide(&it.Check, now, blocked, &it.Result)
+			case p.Op == remote.Reset:
+				*it.State, it.Result.Receipt.At = limiter.State{}, now
+			case repeat:
+				it.State.Decide(&limiter.Check{Limit: it.Check.Limit, Mode: limiter.Peek}, now, false, &it.Result)
+			default:
+				it.State.Settle(&it.Check, now, &it.Result)
+			}
+		}
+		p.Receiver.Receive(nil)
 	}
 }

@@ -1,46 +1,57 @@
 package redisstore
 
 import (
+	"context"
 	"time"
 
 	"github.com/ratelayer/ratelayer/internal/testkit/timeline"
 	"github.com/ratelayer/ratelayer/limiter"
+	"github.com/ratelayer/ratelayer/store/internal/remote"
 )
 
 // MaxWaiting is the most single checks that wait for one server.
 const MaxWaiting = maxQueued * maxBatchWeight
 
 // SetClock replaces Redis's clock, before the store's first use.
-func (s *Store) SetClock(micros func() int64) { s.backend.router.clock = micros }
+func (s *Store) SetClock(micros func() int64) { s.router.clock = micros }
 
 // KeyName returns the name of a check's key.
 func (s *Store) KeyName(c limiter.Check) string {
-	names := s.backend.names
+	names := s.router.names
 	return names.key(&c)
 }
 
+type receiverFunc func(*remote.Fault)
+
+func (f receiverFunc) Receive(fault *remote.Fault) { f(fault) }
+
 // Together sends the steps in one call, as if concurrent callers had queued
 // them in this order. results[i] is the argument and the outcome of steps[i].
-func (s *Store) Together(steps []timeline.Step, results [][]limiter.Result) error {
-	b := &batch{deadline: time.Now().Add(s.backend.router.health.Timeout())}
-	outcomes := map[*part][]limiter.Result{}
+func (s *Store) Together(steps []timeline.Step, results [][]limiter.Result) (err error) {
+	s.router.surveyed.Store(true)
+	var parts []*remote.Part
 	for i, st := range steps {
-		q, kind := s.backend.newSettlement(st.Checks, results[i]), stepSettle
-		if st.Op != timeline.Settle {
-			kind = map[timeline.Op]step{timeline.Decide: stepCheck, timeline.Reset: stepReset}[st.Op]
-			for j := range st.Checks {
-				q.add(j, &st.Checks[j], limiter.Result{})
+		p := &remote.Part{
+			Op:       map[timeline.Op]remote.Op{timeline.Decide: remote.Decide, timeline.Settle: remote.Settle, timeline.Reset: remote.Reset}[st.Op],
+			Deadline: &remote.Deadline{Context: context.Background(), At: time.Now().Add(s.Timeout())},
+		}
+		for j := range st.Checks {
+			if p.Op != remote.Settle || results[i][j].Receipt.Open {
+				p.Items = append(p.Items, remote.Item{Check: st.Checks[j], Result: results[i][j], Index: j})
 			}
 		}
-		if q.divide(kind, q.items, anyKeys); len(q.parts) > 0 {
-			b.parts, outcomes[&q.parts[0]] = append(b.parts, &q.parts[0]), results[i]
+		p.Receiver = receiverFunc(func(fault *remote.Fault) {
+			if fault != nil {
+				err = fault.Err
+			}
+			for _, it := range p.Items {
+				results[i][it.Index] = it.Result
+			}
+		})
+		if s.router.Locate(p.Items); len(p.Items) > 0 {
+			parts = append(parts, p)
 		}
 	}
-	err := s.backend.router.shared.send(b)
-	for p, outcome := range outcomes {
-		for _, it := range p.items {
-			outcome[it.index] = it.result
-		}
-	}
+	s.router.shared.send(parts, nil)
 	return err
 }

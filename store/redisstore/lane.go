@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,101 +14,120 @@ const (
 	maxBatchWeight = maxChecks
 	// maxQueued is in batches: about what Redis gets through in the default timeout.
 	maxQueued = 128
+	// workPerWeight is roughly what Redis and Go spend on one check. The rest of a
+	// round trip is the link's.
+	workPerWeight = 5 * time.Microsecond
+	// longLink is the round trip from which waiting for the link costs more than smaller calls do.
+	longLink = 400 * time.Microsecond
 )
 
-var errQueueFull = errors.New("too many requests are waiting for Redis")
+// A pace says when a batch may go beside those that are under way.
+type pace struct {
+	// atOnce is the most batches under way.
+	atOnce int
+	// share is how many times its own weight may be under way when a batch goes. That spreads
+	// the batches over the round trip, where each would otherwise be followed by a tiny one.
+	share int
+}
 
-// A lane is the way to one server. Whatever arrives while its calls are under
-// way joins a batch, which goes as soon as one of them ends. A lane with
-// nothing to do has no goroutine.
+var (
+	// On a short link, Redis has one call to work on while Go works on the other.
+	shortPace = pace{atOnce: 2, share: 1}
+	// The default pool of a client has at least this many connections.
+	longPace = pace{atOnce: 10, share: 4}
+)
+
+// A lane is the way to one server. Whatever arrives while its calls are under way joins
+// a batch, which goes as the pace allows. A lane with nothing to do has no goroutine.
 type lane struct {
-	router  *router
-	breaker *remote.Breaker
+	router *router
 	// skew is Redis's time at the router's origin, as the last reply had it.
 	skew atomic.Int64
-	// lostKey is a key of the last batch that failed.
-	lostKey   atomic.Pointer[string]
-	lastLimit atomic.Pointer[timeLimit]
+	// failing says that the last call failed.
+	failing atomic.Bool
 
-	mu            sync.Mutex
-	sending       int
-	sendingWeight int
-	queue         []*batch
+	mu             sync.Mutex
+	queue, flights []*batch
+	// link is the round trip without the work, or 0 before the first. It follows the
+	// quickest calls, since the others have been held up by something else.
+	link time.Duration
 }
 
-// A batch is parts that share a round trip, and the earliest of their deadlines.
+// A batch is parts that share a round trip.
 type batch struct {
-	parts    []*part
-	weight   int
+	parts  []*remote.Part
+	weight int
+	// deadline is the latest of the parts'.
 	deadline time.Time
-	// These are nil for a batch that its only caller sends.
-	timer *time.Timer
-	done  chan struct{}
-
-	// These are guarded by the lane's lock until done is closed.
-	sent  time.Time
-	ended bool
-	// late is the error of a batch that ran out of time. Its parts may then
-	// still be written to, and must not be read.
-	late error
+	// load is the weight that was under way once the batch had gone.
+	load int
 }
 
-// submit sets p.batch, or else p.err. If inline is set and p's batch can go at
-// once, the caller's goroutine does the sending, which saves two hand-overs.
-func (l *lane) submit(p *part, deadline time.Time, inline bool) {
-	weight := p.weight()
+// weightOf returns the part's share of a batch. A long log is more bytes to move.
+func weightOf(p *remote.Part) int {
+	weight := len(p.Items)
+	for i := range p.Items {
+		if l := &p.Items[i].Check.Limit; l.KeepsLog() {
+			weight += l.Count() / 1000
+		}
+	}
+	if p.Mark != "" {
+		weight++
+	}
+	return weight
+}
+
+func (l *lane) submit(p *remote.Part) {
+	weight := weightOf(p)
 	l.mu.Lock()
-	b := l.joinable(weight, deadline)
-	fresh := b == nil
-	if fresh {
-		if len(l.queue) >= maxQueued && p.step == stepCheck { // what settles was let in once already
+	if len(l.queue) == 0 || l.queue[len(l.queue)-1].weight+weight > maxBatchWeight {
+		if len(l.queue) >= maxQueued && p.Op == remote.Decide { // the outbox bounds what settles
+			next := l.dequeue()
 			l.mu.Unlock()
-			p.err = errQueueFull
+			p.Receiver.Receive(remote.Swamped)
+			l.start(next)
 			return
 		}
-		b = &batch{parts: make([]*part, 0, min(1+l.sendingWeight, maxBatchWeight)), deadline: deadline}
-		l.queue = append(l.queue, b)
-	} else if deadline.Before(b.deadline) {
-		b.deadline = deadline
-		b.timer.Reset(time.Until(deadline))
+		l.queue = append(l.queue, batches.Get().(*batch))
 	}
-	b.parts, b.weight, p.batch = append(b.parts, p), b.weight+weight, b
+	b := l.queue[len(l.queue)-1]
+	b.parts, b.weight = append(b.parts, p), b.weight+weight
+	if p.Deadline.At.After(b.deadline) {
+		b.deadline = p.Deadline.At
+	}
 	next := l.dequeue()
-	inline = inline && next == b
-	if fresh && !inline {
-		b.done = make(chan struct{})
-		b.timer = time.AfterFunc(time.Until(deadline), func() { l.expire(b) })
-	}
+	// Sending on the caller's goroutine saves two hand-overs, but ends at its deadline.
+	// So it is only for a link that has just been quick, and will hardly need connecting.
+	inline := p.Inline && next == b && len(b.parts) == 1 && l.router.prompt && l.link != 0 && l.link < longLink && !l.failing.Load()
 	l.mu.Unlock()
 
 	if inline {
-		next = l.run(b)
+		next = l.run(b, p.Deadline)
 	}
 	l.start(next)
 }
 
-// joinable returns the last batch in the queue if it has room, and if sharing
-// a deadline would leave nobody short of time.
-func (l *lane) joinable(weight int, deadline time.Time) *batch {
+// dequeue returns the next batch if its time has come. A call that has outlived its
+// callers holds nobody up, since the client's own timeouts may be far longer.
+func (l *lane) dequeue() *batch {
 	if len(l.queue) == 0 {
 		return nil
 	}
-	b := l.queue[len(l.queue)-1]
-	if b.weight+weight > maxBatchWeight || deadline.Sub(b.deadline).Abs() > l.router.health.Timeout()/4 {
+	load := 0
+	if len(l.flights) > 0 {
+		l.flights = slices.DeleteFunc(l.flights, func(b *batch) bool { return time.Until(b.deadline) <= 0 })
+	}
+	for _, b := range l.flights {
+		load += b.weight
+	}
+	b, pace := l.queue[0], shortPace
+	if l.link >= longLink {
+		pace = longPace
+	}
+	if len(l.flights) >= pace.atOnce || len(l.queue) == 1 && b.weight*pace.share < load {
 		return nil
 	}
-	return b
-}
-
-// dequeue returns the next batch if its time has come. A call beside another
-// waits until it is as large, or each would be followed by one of a single request.
-func (l *lane) dequeue() *batch {
-	if len(l.queue) == 0 || l.sending >= l.router.callsAtOnce() || len(l.queue) == 1 && l.queue[0].weight < l.sendingWeight {
-		return nil
-	}
-	b := l.queue[0]
-	b.sent, l.queue = time.Now(), slices.Delete(l.queue, 0, 1)
-	l.sending, l.sendingWeight = l.sending+1, l.sendingWeight+b.weight
+	b.load, l.queue, l.flights = load+b.weight, slices.Delete(l.queue, 0, 1), append(l.flights, b)
 	return b
 }
 
@@ -120,66 +138,38 @@ func (l *lane) start(b *batch) {
 	}
 	go func() {
 		for b != nil {
-			b = l.run(b)
+			l.startOthers()
+			b = l.run(b, nil)
 		}
 	}()
 }
 
-// run sends b, and returns the batch that takes its place.
-func (l *lane) run(b *batch) *batch {
-	err := l.send(b)
-	next, ok := l.end(b, nil)
-	if !ok {
-		l.router.backend.abandon(b.parts)
-		return nil
-	}
-	if l.report(b, err); b.done != nil {
-		close(b.done)
-	}
-	return next
+// startOthers starts one more sender if another batch is due, as when the pace has changed.
+func (l *lane) startOthers() {
+	l.mu.Lock()
+	next := l.dequeue()
+	l.mu.Unlock()
+	l.start(next)
 }
 
-// expire releases the callers of a batch that has run out of time. The lane
-// moves on without waiting for the client, whose own timeouts may be far longer.
-func (l *lane) expire(b *batch) {
-	next, ok := l.end(b, remote.ErrTimeout)
-	if ok {
-		l.report(b, b.late)
-		close(b.done)
-		l.start(next)
-	}
-}
+var batches = sync.Pool{New: func() any { return new(batch) }}
 
-// end settles the race between a batch's reply and its deadline: only the first
-// caller gets ok. If the batch was being sent, the next in the queue now is.
-func (l *lane) end(b *batch, late error) (next *batch, ok bool) {
+// run sends b, and returns the batch that takes its place. With a deadline, it returns by then.
+func (l *lane) run(b *batch, deadline *remote.Deadline) *batch {
+	roundTrip := l.send(b.parts, deadline)
+
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if b.ended {
-		return nil, false
+	switch link := max(roundTrip-time.Duration(b.load)*workPerWeight, 1); {
+	case roundTrip == 0:
+	case l.link == 0 || link < l.link:
+		l.link = link
+	default:
+		l.link += (link - l.link) / 16
 	}
-	b.ended, b.late = true, late
-	if b.timer != nil {
-		b.timer.Stop()
-	}
-	if b.sent.IsZero() {
-		l.queue = slices.DeleteFunc(l.queue, func(queued *batch) bool { return queued == b })
-	} else {
-		l.sending, l.sendingWeight = l.sending-1, l.sendingWeight-b.weight
-	}
-	return l.dequeue(), true
-}
-
-// report tells the breaker how the server did. A batch that spent nearly all
-// its time in the queue says nothing about that.
-func (l *lane) report(b *batch, err error) {
-	switch {
-	case err == nil:
-		l.breaker.Succeed()
-		l.router.served()
-	case !b.sent.IsZero() && b.deadline.Sub(b.sent) >= l.router.health.Timeout()/4:
-		l.lostKey.Store(new(b.parts[0].items[0].key))
-		l.breaker.Fail(err)
-		l.router.failed()
-	}
+	l.flights = slices.DeleteFunc(l.flights, func(flight *batch) bool { return flight == b })
+	clear(b.parts)
+	*b = batch{parts: b.parts[:0]}
+	batches.Put(b)
+	return l.dequeue()
 }

@@ -38,18 +38,18 @@ type Config struct {
 }
 
 // A Store is a [limiter.Store] in Redis. It is safe for concurrent use. It needs
-// no closing, and never closes its client.
+// no closing, and never closes its client, but call [Store.Flush] before the process exits.
 type Store struct {
 	guarded *failover.Store
-	backend *backend
+	router  *router
 }
 
 var _ limiter.Store = (*Store)(nil)
 
 // New returns a store that uses client. It does no I/O, so a service can start
-// while Redis is down. The client's timeouts and retries do not matter: no
-// request waits longer than [failover.Config.Timeout], and none is sent twice.
-// Add any hooks to the client first.
+// while Redis is down; [Store.Check] finds out whether Redis is fit for the work.
+// The client's timeouts and retries need no change: no request waits longer than
+// [failover.Config.Timeout]. Add any hooks to the client first.
 func New(client redis.UniversalClient, cfg Config) (*Store, error) {
 	var faults []error
 	if isNil(client) {
@@ -59,16 +59,16 @@ func New(client redis.UniversalClient, cfg Config) (*Store, error) {
 	if err := layername.Validate(strings.ReplaceAll(cfg.Namespace, ":", ".")); err != nil {
 		faults = append(faults, fmt.Errorf("the Namespace: %w", err))
 	}
-	b := &backend{
-		names:  namer{prefix: cfg.Namespace + ":" + formatVersion + ":", secret: bytes.Clone(cfg.Secret)},
-		router: newRouter(client, remote.NewHealth(cfg.Failover.Timeout, cfg.Failover.Logger)),
-	}
-	b.router.backend = b
-	guarded, err := failover.New(b, cfg.Failover)
+	s := new(Store)
+	guarded, err := failover.New(remote.Provider{New: func(timeout time.Duration) remote.Store {
+		s.router = newRouter(client, namer{prefix: cfg.Namespace + ":" + formatVersion + ":", secret: bytes.Clone(cfg.Secret)}, timeout)
+		return s.router
+	}}, cfg.Failover)
 	if err = errors.Join(append(faults, err)...); err != nil {
 		return nil, fmt.Errorf("redisstore: %w", err)
 	}
-	return &Store{guarded: guarded, backend: b}, nil
+	s.guarded = guarded
+	return s, nil
 }
 
 func isNil(client redis.UniversalClient) bool {
@@ -77,6 +77,9 @@ func isNil(client redis.UniversalClient) bool {
 
 // Decide implements [limiter.Store], as [failover.Store.Decide] describes.
 func (s *Store) Decide(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
+	if len(checks) > maxChecks {
+		return fmt.Errorf("redisstore: a request has at most %d checks, not %d", maxChecks, len(checks))
+	}
 	return s.guarded.Decide(ctx, checks, results)
 }
 
@@ -90,10 +93,14 @@ func (s *Store) Reset(ctx context.Context, check limiter.Check) error {
 	return s.guarded.Reset(ctx, check)
 }
 
+// Flush waits until Redis has all that this process has yet to tell it, as
+// [failover.Store.Flush] describes.
+func (s *Store) Flush(ctx context.Context) error { return s.guarded.Flush(ctx) }
+
 // Timeout returns the longest that a call waits for Redis.
 func (s *Store) Timeout() time.Duration { return s.guarded.Timeout() }
 
-// Stats reports on outages and remembered refusals. It does not call Redis.
+// Stats reports on outages, the mirror and the outbox. It does not call Redis.
 func (s *Store) Stats() failover.Stats {
 	return s.guarded.Stats()
 }

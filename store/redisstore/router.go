@@ -23,21 +23,25 @@ type (
 	}
 )
 
-// A router knows the client's topology, and keeps a lane for each server so
-// that one which fails holds up no other.
+// A router is the [remote.Store] that package failover guards. It knows the client's
+// topology, and keeps a lane for each server so that one which fails holds up no other.
 type router struct {
-	backend *backend
 	client  redis.UniversalClient
 	cluster clusterClient
 	ring    ringClient
-	health  *remote.Health
-	origin  time.Time
-	clock   func() int64 // replaces Redis's clock, in tests
+	names   namer
+	namers  sync.Pool // of copies of names
+	marks   marks
+	// patience bounds the calls that outlive their callers.
+	patience remote.Deadlines
+	origin   time.Time
+	clock    func() int64 // replaces Redis's clock, in tests
 
 	// prompt says that the client returns by a context's deadline.
 	prompt bool
-	// sharded says that a call's keys must share a hash tag.
-	sharded atomic.Bool
+	// grain only ever gets finer. It is certain once surveyed is set.
+	grain    atomic.Uint32
+	surveyed atomic.Bool
 	// mapped says that the client has fetched the cluster's hash slots. Until then,
 	// asking it for a key's server would wait on the network.
 	mapped atomic.Bool
@@ -46,19 +50,27 @@ type router struct {
 	lanes  sync.Map // of *lane, by address
 }
 
-func newRouter(client redis.UniversalClient, health *remote.Health) *router {
-	r := &router{client: client, health: health, origin: time.Now()}
-	r.shared = r.newLane()
+// readPatience is how many timeouts a single server's connection waits for a reply. A late
+// one is worth having, since what it charged can be refunded.
+const readPatience = 8
+
+func newRouter(client redis.UniversalClient, names namer, timeout time.Duration) *router {
+	r := &router{client: client, names: names, origin: time.Now()}
+	r.patience.After, r.shared = timeout+remote.Patience, r.newLane()
 	r.cluster, _ = client.(clusterClient)
 	r.ring, _ = client.(ringClient)
+	r.surveyed.Store(r.cluster != nil || r.ring != nil)
 	single, ok := client.(*redis.Client)
-	r.sharded.Store(!ok)
-	if ok && copiesKeepHooks() {
+	if !ok {
+		r.refine(oneHashSlot)
+	} else if copiesKeepHooks() {
 		// The copy shares the caller's connections, but has options of its own.
-		own := single.WithTimeout(health.Timeout())
-		own.Options().ContextTimeoutEnabled = true
-		r.client, r.prompt = own, own.Options().ContextTimeoutEnabled
+		own := single.WithTimeout(readPatience * timeout)
+		o := own.Options()
+		o.ContextTimeoutEnabled = true
+		r.client, r.prompt = own, !callsBackOnConnecting(o)
 	}
+	r.marks.start(r)
 	return r
 }
 
@@ -70,59 +82,67 @@ func copiesKeepHooks() bool {
 	return err == nil && minor >= 24
 }
 
-func (r *router) newLane() *lane {
-	l := &lane{router: r, breaker: r.health.NewBreaker()}
-	l.skew.Store(r.origin.UnixMicro())
-	return l
+// callsBackOnConnecting reports whether a new connection runs the application's
+// code, which need not honour a deadline.
+func callsBackOnConnecting(o *redis.Options) bool {
+	return o.CredentialsProvider != nil || o.CredentialsProviderContext != nil ||
+		o.StreamingCredentialsProvider != nil || o.OnConnect != nil
 }
 
-// callsAtOnce is 2 for a single server, which then has a call to work on while
-// Go works on the other. Shards take one each, so that no request overtakes the
-// refund of the one before.
-func (r *router) callsAtOnce() int {
-	if r.sharded.Load() {
-		return 1
+// Locate implements [remote.Store].
+func (r *router) Locate(items []remote.Item) {
+	names, ok := r.namers.Get().(*namer)
+	if !ok {
+		names = new(r.names)
 	}
-	return 2
+	defer r.namers.Put(names)
+	g := r.currentGrain()
+	for i := range items {
+		key := names.key(&items[i].Check)
+		items[i].Place = remote.Place{Name: key, Group: g.group(key), Server: r.addressOf(key)}
+	}
 }
 
-func (r *router) lane(key string) *lane {
+// addressOf returns the address of the key's server, or "" if there is only one or
+// it is not known. The shared lane then finds out what is wrong.
+func (r *router) addressOf(key string) string {
 	var server *redis.Client
-	switch { // on an error the shared lane finds out what is wrong
+	switch {
 	case r.cluster != nil && r.mapped.Load():
 		server, _ = r.cluster.MasterForKey(context.Background(), key)
 	case r.ring != nil:
 		server, _ = r.ring.GetShardClientForKey(key)
 	}
 	if server == nil {
+		return ""
+	}
+	return server.Options().Addr
+}
+
+// Send implements [remote.Store].
+func (r *router) Send(p *remote.Part) { r.lane(p.Items[0].Server).submit(p) }
+
+func (r *router) lane(address string) *lane {
+	if address == "" {
 		return r.shared
 	}
-	l, ok := r.lanes.Load(server.Options().Addr)
+	l, ok := r.lanes.Load(address)
 	if !ok {
-		l, _ = r.lanes.LoadOrStore(server.Options().Addr, r.newLane())
+		l, _ = r.lanes.LoadOrStore(address, r.newLane())
 	}
 	return l.(*lane)
 }
 
-// served follows a call that worked. It ends the outage of any server whose
-// keys have moved to another, since no probe will ever go there again.
+func (r *router) newLane() *lane {
+	l := &lane{router: r}
+	l.skew.Store(r.origin.UnixMicro())
+	return l
+}
+
+// served follows a call that worked.
 func (r *router) served() {
 	if !r.mapped.Load() {
 		r.mapped.Store(true)
-	}
-	if !r.health.Degraded() {
-		return
-	}
-	closeIfReplaced := func(l *lane) {
-		if key := l.lostKey.Load(); key != nil && l.breaker.Failing() {
-			if heir := r.lane(*key); heir != l && heir != r.shared {
-				l.breaker.Succeed()
-			}
-		}
-	}
-	closeIfReplaced(r.shared)
-	for _, l := range r.lanes.Range {
-		closeIfReplaced(l.(*lane))
 	}
 }
 

@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,115 +22,145 @@ const (
 
 var errClock = errors.New("the server's clock keeps jumping, or the server is too slow")
 
-// A trip sends one batch as script calls. It is pooled for its memory.
+// A trip sends one batch as script calls, one for each group. It is pooled for its memory.
 type trip struct {
-	calls   []*call
-	groups  map[string]*call
-	pending []*call
+	*lane
+	ctx context.Context
+	// calls are this attempt's. Those beyond its length are spare.
+	calls  []*call
+	groups map[string]*call
+	// again are the parts for the next attempt, and cause is why they need one.
+	again []*remote.Part
+	cause *remote.Fault
+	// withText says that a server lacks the script.
+	withText bool
+	// closedKey is a key of a call that found its connection closed.
+	closedKey string
 }
 
 var trips = sync.Pool{New: func() any { return &trip{groups: make(map[string]*call)} }}
 
-// send runs the batch and leaves each part's outcome in it. It returns an error
-// if the server served none of them.
-func (l *lane) send(b *batch) (failure error) {
-	limit := l.timeLimit(b.deadline)
+// send runs the parts and tells each its outcome. Without a deadline it outlives their
+// callers, so that a slow connection is there for the next. It returns the time of
+// a round trip that Redis answered, or 0.
+func (l *lane) send(parts []*remote.Part, deadline *remote.Deadline) (roundTrip time.Duration) {
 	t := trips.Get().(*trip)
-	defer t.release()
-	t.group(b.parts, l.skew.Load())
-
-	served := false
-	for attempt := 1; len(t.pending) > 0; attempt++ {
-		l.transmit(limit.ctx, t.pending, limit.deadline)
-		again := t.pending[:0]
-		for _, c := range t.pending {
-			retry, err := l.receive(c)
-			if retry && attempt < maxAttempts {
-				again = append(again, c)
-				continue
-			}
-			if c.finish(err); err == nil || needsFinerGrain(err) {
-				served = true
-			} else {
-				failure = err
-			}
+	if deadline == nil {
+		deadline = l.router.patience.Next()
+	}
+	t.lane, t.ctx = l, deadline.Context
+	for attempt := 0; len(parts) > 0; attempt++ {
+		if attempt == maxAttempts {
+			failAll(parts, t.cause)
+			break
 		}
-		t.pending = again
+		roundTrip = max(roundTrip, t.attempt(parts))
+		parts, t.again = t.again, nil
 	}
-	if served {
-		return nil
-	}
-	return failure
+	*t = trip{calls: t.calls, groups: t.groups}
+	trips.Put(t)
+	return roundTrip
 }
 
-// A timeLimit is a context that ends by itself.
-type timeLimit struct {
-	ctx      context.Context
-	cancel   context.CancelFunc
-	deadline time.Time
+func failAll(parts []*remote.Part, fault *remote.Fault) {
+	for _, p := range parts {
+		p.Receiver.Receive(fault)
+	}
 }
 
-// timeLimit returns a limit that ends at deadline or a moment before. Calls
-// share it, because starting a timer for each wakes another thread.
-func (l *lane) timeLimit(deadline time.Time) *timeLimit {
-	if last := l.lastLimit.Load(); last != nil {
-		if early := deadline.Sub(last.deadline); early >= 0 && early < l.router.health.Timeout()/64 {
-			return last
+// attempt makes one round trip, and returns its time if Redis answered.
+func (t *trip) attempt(parts []*remote.Part) (roundTrip time.Duration) {
+	r := t.router
+	if !r.surveyed.Load() && spansKeys(parts) {
+		if err := remote.Contain(func() error { return r.survey(t.ctx) }); err != nil {
+			fault := *r.faultOf(err)
+			fault.NotRun = true
+			t.failing.Store(true)
+			failAll(parts, &fault)
+			return 0
 		}
 	}
-	limit := &timeLimit{deadline: deadline}
-	limit.ctx, limit.cancel = context.WithDeadline(context.Background(), deadline)
-	l.lastLimit.Store(limit)
-	return limit
+
+	sent := time.Now()
+	t.group(parts, sent)
+	t.transmit()
+	heard := time.Now()
+	for _, c := range t.calls {
+		if t.receive(c, heard) {
+			roundTrip = heard.Sub(sent)
+		}
+		c.reset()
+	}
+	t.calls = t.calls[:0]
+	clear(t.groups)
+	if t.closedKey != "" {
+		t.reconnect()
+	}
+	return roundTrip
 }
 
-// group makes a pending call of the parts of each group.
-func (t *trip) group(parts []*part, skew int64) {
+func spansKeys(parts []*remote.Part) bool {
+	return slices.ContainsFunc(parts, func(p *remote.Part) bool {
+		return len(p.Items) > 1 || p.Mark != "" || p.Items[0].Name != parts[0].Items[0].Name
+	})
+}
+
+// group makes a call of the parts of each group, and turns away those that cannot go.
+func (t *trip) group(parts []*remote.Part, now time.Time) {
+	g := t.router.currentGrain()
 	var c *call
-	for i, p := range parts {
-		if i == 0 || p.group != parts[i-1].group {
-			c = t.groups[p.group]
-		}
-		if c == nil {
-			if len(t.pending) == len(t.calls) {
-				t.calls = append(t.calls, new(call))
-			}
-			c = t.calls[len(t.pending)]
-			c.skew, t.groups[p.group], t.pending = skew, c, append(t.pending, c)
+	var previous string
+	for _, p := range parts {
+		group, ok := g.groupOf(p)
+		switch {
+		case !ok:
+			p.Receiver.Receive(remote.Apart)
+			continue
+		case !now.Before(p.Deadline.At):
+			p.Receiver.Receive(remote.Expired)
+			continue
+		case c == nil || group != previous:
+			c, previous = t.callFor(group), group
 		}
 		c.add(p)
 	}
 }
 
-func (t *trip) release() {
-	for _, c := range t.calls[:len(t.groups)] {
-		c.reset()
+func (t *trip) callFor(group string) *call {
+	c := t.groups[group]
+	if c == nil {
+		t.calls = slices.Grow(t.calls, 1)[:len(t.calls)+1]
+		last := &t.calls[len(t.calls)-1]
+		if *last == nil {
+			*last = new(call)
+		}
+		c, t.groups[group] = *last, *last
 	}
-	clear(t.groups)
-	trips.Put(t)
+	return c
 }
 
-// transmit makes one attempt at the calls, in one round trip.
-func (l *lane) transmit(ctx context.Context, calls []*call, deadline time.Time) {
-	r := l.router
-	h := header{mustWrite: l.breaker.Failing()}
+// transmit leaves each call's reply or error in its command.
+func (t *trip) transmit() {
+	r := t.router
+	h := header{mustWrite: t.failing.Load()}
 	if r.clock != nil {
 		h.now = r.clock()
 	}
-	for _, c := range calls {
-		h.latest = deadline.Sub(r.origin).Microseconds() + c.skew
-		h.earliest = max(h.latest-(r.health.Timeout()+clockLeeway).Microseconds(), 0)
-		c.cmd = newScriptCmd(ctx, c.withText, c.keys, c.encode(h))
+	for _, c := range t.calls {
+		// The script must not run once any of its callers has given up.
+		first := slices.MinFunc(c.parts, func(a, b *remote.Part) int { return a.Deadline.At.Compare(b.Deadline.At) }).Deadline.At
+		h.latest = first.Sub(r.origin).Microseconds() + t.skew.Load()
+		h.earliest = max(h.latest-(time.Until(first)+clockLeeway).Microseconds(), 0)
+		c.cmd = newScriptCmd(t.ctx, t.withText, c.keys, c.encode(h))
 	}
 	// The client runs the application's hooks, and a lane must outlive their panics.
-	if err := remote.Contain(func() error { process(ctx, r.client, calls); return nil }); err != nil {
-		for _, c := range calls {
+	if err := remote.Contain(func() error { process(t.ctx, r.client, t.calls); return nil }); err != nil {
+		for _, c := range t.calls {
 			c.cmd.SetErr(err)
 		}
 	}
 }
 
-// process leaves each call's reply or error in its command.
 func process(ctx context.Context, client redis.UniversalClient, calls []*call) {
 	if len(calls) == 1 {
 		_ = client.Process(ctx, calls[0].cmd)
@@ -142,27 +173,78 @@ func process(ctx context.Context, client redis.UniversalClient, calls []*call) {
 	_, _ = pipe.Exec(ctx)
 }
 
-// receive reads the outcome of an attempt: the values that the keys had, unless
-// the script did nothing, and then the time. It asks for another attempt only
-// when the script certainly changed nothing.
-func (l *lane) receive(c *call) (retry bool, err error) {
+// receive reads the outcome of a call: the values that the keys had, unless the script
+// did nothing, and the time. It reports whether the script answered.
+func (t *trip) receive(c *call, heard time.Time) bool {
+	r := t.router
 	reply, err := c.cmd.Result()
-	if errors.Is(err, context.DeadlineExceeded) {
-		return false, remote.ErrTimeout
+	var now int64
+	if err == nil {
+		c.found, now, err = readReply(reply, c.found)
+	}
+	if err == nil && len(c.found) > 0 {
+		err = c.load(c.found)
 	}
 	if err != nil {
-		c.withText = redis.HasErrorPrefix(err, "NOSCRIPT")
-		return c.withText, err
+		t.recoverFrom(err, c)
+		return false
 	}
-	values, now, err := readReply(reply, c.found)
-	if c.found = values; err != nil {
-		return false, err
-	}
+
 	// Taken when the reply is here, the skew allows for the way back.
-	c.skew = now - time.Since(l.router.origin).Microseconds()
-	l.skew.Store(c.skew)
-	if len(values) == 0 {
-		return true, errClock
+	t.skew.Store(now - heard.Sub(r.origin).Microseconds())
+	if r.served(); len(c.found) == 0 {
+		t.again, t.cause = append(t.again, c.parts...), &remote.Fault{Err: errClock, NotRun: true}
+		return true
 	}
-	return false, c.replay(values, now)
+	if t.failing.Load() {
+		t.failing.Store(false)
+	}
+	c.replay(now)
+	return true
+}
+
+// recoverFrom keeps the parts of a failed call for another attempt, where the script
+// certainly changed nothing or the part insists, and fails the others.
+func (t *trip) recoverFrom(err error, c *call) {
+	r := t.router
+	fault, closed := r.faultOf(err), connectionWasClosed(err)
+	switch {
+	case redis.HasErrorPrefix(err, "NOSCRIPT"):
+		t.withText, t.again, t.cause = true, append(t.again, c.parts...), fault
+		return
+	case redis.HasErrorPrefix(err, "CROSSSLOT") && r.currentGrain() == anyKeys:
+		r.refine(oneHashSlot)
+		fallthrough
+	case redis.HasErrorPrefix(err, "TRYAGAIN"):
+		failAll(c.parts, remote.Apart)
+		return
+	case closed:
+		t.closedKey = c.keys[0]
+	}
+	t.failing.Store(true)
+	r.failed()
+	for _, p := range c.parts {
+		if closed && p.Insist {
+			p.Repeat, t.again, t.cause = true, append(t.again, p), fault
+		} else {
+			p.Receiver.Receive(fault)
+		}
+	}
+}
+
+// reconnect clears closed connections out of the client's pool with calls that do
+// nothing. A server that closed one has mostly closed them all, and over TLS the
+// client finds that out only by using each.
+func (t *trip) reconnect() {
+	_ = remote.Contain(func() error {
+		for range t.router.client.PoolStats().IdleConns {
+			cmd := scriptCmd{redis.NewCmd(t.ctx, "eval", "return 1", 1, t.closedKey)}
+			cmd.SetFirstKeyPos(3)
+			if !connectionWasClosed(t.router.client.Process(t.ctx, cmd)) {
+				break
+			}
+		}
+		return nil
+	})
+	t.closedKey = ""
 }

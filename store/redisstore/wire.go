@@ -4,9 +4,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
-	"time"
 
 	"github.com/ratelayer/ratelayer/limiter"
+	"github.com/ratelayer/ratelayer/store/internal/remote"
 )
 
 // This file is the Go side of what the script in lua/ reads and writes.
@@ -21,7 +21,7 @@ const (
 	// names its key in one byte.
 	maxChecks = math.MaxUint8
 	// markLife is how long Redis remembers a mark, and so drops a repeat.
-	markLife = time.Hour
+	markLife = remote.MarkLife
 )
 
 var errBadReply = errors.New("the script's reply makes no sense")

@@ -1,8 +1,10 @@
-// Package remote is the contract between package failover and the stores that
-// it guards, and holds what both sides need to keep it.
+// Package remote is the contract between package failover, which decides what to
+// send and how long to wait for it, and a store that only carries it.
 package remote
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"time"
@@ -10,79 +12,117 @@ import (
 	"github.com/ratelayer/ratelayer/limiter"
 )
 
-// DefaultTimeout is the longest that a request waits for a remote store.
-const DefaultTimeout = 250 * time.Millisecond
-
-// A Store is a [limiter.Store] that bounds its own waits and keeps a [Breaker]
-// for each of its servers, so that part of it can be down.
-//
-// When Decide returns an error that wraps [limiter.ErrUnavailable], the checks
-// that it could not decide have results with only Degraded set, and the other
-// results stand. Settle passes over results that are Degraded.
+// A Store carries parts to its servers. It is safe for concurrent use.
 type Store interface {
-	limiter.Store
-	// SettleLater is Settle without the wait or the outcome.
-	SettleLater(checks []limiter.Check, results []limiter.Result)
-	Health() *Health
+	// Locate fills in the place of each item. It does no I/O.
+	Locate(items []Item)
+	// NewMark returns a [Part.Mark] that has never been used, for a part of these
+	// items. It returns "" if the store could not tell a repeat of that part.
+	NewMark(items []Item) string
+	// Unmark says that a mark has served, and will not be sent again. It does not block.
+	Unmark(mark string)
+	// Send starts a part on its way. It calls the part's receiver exactly once, on
+	// any goroutine, and does not touch the part after that.
+	Send(p *Part)
 }
 
-// Owes reports whether r is a charge that the remote store has yet to settle.
-func Owes(r *limiter.Result) bool {
-	return r.Receipt.Open && !r.Degraded
+// A Provider passes a [Store] to failover.New, which takes a [limiter.Store].
+type Provider struct {
+	limiter.Store // nil, and never called
+	New           func(timeout time.Duration) Store
 }
 
-// Holds reports whether the check's charge would be left hanging if nobody
-// waited for its receipt.
-func Holds(c *limiter.Check) bool {
-	return c.Mode&limiter.Provisional != 0 || c.Limit.HasSlots()
+// MarkLife is how long a store can tell a repeat by its mark.
+const MarkLife = time.Hour
+
+// Patience is how long past its deadline a part may take to connect and be answered.
+const Patience = 10 * time.Second
+
+// An Op is a method of [limiter.Store].
+type Op uint8
+
+// The operations of a part.
+const (
+	Decide Op = iota
+	Settle
+	Reset
+)
+
+// An Item is one check on its way through a store.
+type Item struct {
+	Check limiter.Check
+	// Result is the receipt to settle, if there is one, and then the outcome.
+	Result limiter.Result
+	// State is the counter's state afterwards, if the store can tell it. It is
+	// valid only until the receiver returns.
+	State *limiter.State
+	// Index is the sender's own.
+	Index int
+	Place
 }
 
-// Closes reports whether settling the check is the last chance to do so. Such a
-// call is made even while the breaker is open, since the server may be back.
-// There is at most one for each charge that the server made.
-func Closes(c *limiter.Check) bool {
-	return c.Mode&limiter.Renew == 0
+// A Place is where a store keeps a counter.
+type Place struct {
+	// Name is the store's own name for the counter.
+	Name string
+	// Group is the same for counters that may be in one part.
+	Group string
+	// Server is the same for counters that fail together.
+	Server string
 }
 
-// Refused reports whether a check that has been decided refuses the request.
-func Refused(checks []limiter.Check, results []limiter.Result) bool {
-	for i := range checks {
-		if r := &results[i]; !r.Degraded && checks[i].Refuses(r) {
-			return true
-		}
-	}
-	return false
+// A Part is items of one group, which the store handles atomically.
+type Part struct {
+	Op    Op
+	Items []Item
+	// Context has the values of the request, if there is one. Its end means nothing.
+	Context context.Context
+	// Deadline is when the sender stops waiting. The store should not run the
+	// part after that, but still reports on one that it has run.
+	Deadline *Deadline
+	Receiver Receiver
+
+	// Mark makes the store run a settlement only once, however often it is sent.
+	Mark string
+	// Repeat says that an earlier sending may have been run. A store that sends
+	// the part again sets it.
+	Repeat bool
+	// Insist lets the store send the part again if it finds its connection closed.
+	Insist bool
+	// Alone keeps the part from sharing a call with other counters.
+	Alone bool
+	// Inline lets Send do the work on its caller's goroutine, until the deadline.
+	Inline bool
 }
 
-// Undo takes back, in the background, what s charged for a request that was
-// refused elsewhere, and rewrites the results as if s had known.
-func Undo(s Store, checks []limiter.Check, results []limiter.Result) {
-	var refunds []limiter.Check
-	var receipts []limiter.Result
-	for i, c := range checks {
-		r := &results[i]
-		if !Owes(r) {
-			continue
-		}
-		kept := c.Mode&limiter.ChargeRefused != 0 && !c.Limit.HasSlots()
-		if !kept {
-			c.Cost, c.Mode = 0, c.Mode&^limiter.Renew
-		}
-		if !kept || Holds(&c) {
-			refunds, receipts = append(refunds, c), append(receipts, *r)
-		}
-		if !kept {
-			r.Remaining, r.Used, r.RetryAfter = r.Remaining+int(r.Receipt.Units), r.Used-int(r.Receipt.Units), 0
-			if r.Remaining == r.Limit {
-				r.ResetAfter = 0
-			}
-		}
-		r.Receipt = limiter.Receipt{At: r.Receipt.At}
-	}
-	if len(refunds) > 0 {
-		s.SettleLater(refunds, receipts)
-	}
+// A Receiver is told the outcome of a part. The fault is nil if the items have their results.
+type Receiver interface {
+	Receive(fault *Fault)
 }
+
+// A Fault is why a part has no results.
+type Fault struct {
+	// Err is logged, so it must hold no key.
+	Err error
+	// NotRun says that this sending certainly changed nothing.
+	NotRun bool
+	// Lasting says that no retry will cure it, as with a wrong password.
+	Lasting bool
+}
+
+// The faults that package failover tells apart.
+var (
+	// Apart asks for the part's counters to be sent [Part.Alone].
+	Apart = &Fault{Err: errors.New("the server cannot take these keys in one call"), NotRun: true}
+	// Swamped turns a part away because too many are waiting.
+	Swamped = &Fault{Err: errors.New("too many requests are waiting for the store"), NotRun: true}
+	// Expired ends a part that was not run by its deadline.
+	Expired = &Fault{Err: errTimeout, NotRun: true}
+	// Unanswered ends a part whose answer did not come by its deadline.
+	Unanswered = &Fault{Err: errTimeout}
+)
+
+var errTimeout = errors.New("no connection or no answer within the timeout")
 
 // Contain turns a panic of work into an error, since nobody could recover it on
 // a call's own goroutine. Only a runtime error is certain to name no key.
@@ -98,15 +138,3 @@ func Contain(work func() error) (err error) {
 	}()
 	return work()
 }
-
-// Unavailable returns an error that wraps [limiter.ErrUnavailable] and reads
-// like cause. It does not wrap cause, whose timeout a caller would take for
-// that of its own context.
-func Unavailable(cause error) error { return unavailableError{cause} }
-
-type unavailableError struct{ cause error }
-
-func (e unavailableError) Error() string {
-	return limiter.ErrUnavailable.Error() + ": " + e.cause.Error()
-}
-func (unavailableError) Unwrap() error { return limiter.ErrUnavailable }
