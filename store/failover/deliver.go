@@ -75,7 +75,7 @@ func (sh *shipment) add(e *entry) remote.Item {
 	e.account.users++
 	sh.store.outbox.sending++
 	sh.entries, sh.accounts = append(sh.entries, e), append(sh.accounts, e.account)
-	return remote.Item{Check: e.check, Result: limiter.Result{Allowed: true, Receipt: e.receipt}, Index: len(sh.entries) - 1}
+	return remote.Item{Check: e.check, Result: limiter.Result{Allowed: true, Receipt: e.receipt}, Index: len(sh.entries) - 1, Place: remote.Place{Name: e.name}}
 }
 
 // send makes parcels of the entries and sends them. It must not have the lock.
@@ -172,6 +172,7 @@ func (d *delivery) keep(fault *remote.Fault) {
 	p := &parcel{mark: d.Mark, since: d.sent}
 	for i := range d.Items {
 		e := d.entries[d.Items[i].Index]
+		s.shorten(e, d.Items[i].Name)
 		switch e.sending = false; {
 		case e.parcel != nil:
 		case fault.NotRun && !d.Repeat:

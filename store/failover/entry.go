@@ -18,6 +18,8 @@ const (
 	logSteps = 256
 	// maxUnits is where a sum stops growing. Any counter is spent by then.
 	maxUnits = min(4*limiter.MaxWindowCount, math.MaxInt/2)
+	// maxCopied is the longest key that an entry has a copy of.
+	maxCopied = 32 << 10
 )
 
 // An entry is one thing that the remote store has yet to hear, as the arguments of
@@ -39,8 +41,10 @@ type entry struct {
 	element *list.Element
 	dropped bool
 
-	// server is where it goes, as far as that is known.
+	// server is where it goes, as far as that is known. Once name is known, it stands
+	// for the check's key and scope.
 	server *server
+	name   string
 	// parcel is set from its first sending on, unless the store certainly did not run that.
 	parcel         *parcel
 	sending, alone bool
@@ -127,7 +131,10 @@ func (s *Store) oweUnits(a *account, c *limiter.Check, ch charge, sv *server, el
 	e := a.openSum(c, window)
 	if e == nil {
 		e = s.newEntry(a, c, elapsed)
-		e.check.Mode, e.check.Cost, e.first, e.server = limiter.Backdated, 0, ch.At, sv
+		e.check.Mode, e.check.Cost, e.first = limiter.Backdated, 0, ch.At
+		if e.size() == 1 { // otherwise a delivery finds the server, and shortens the entry
+			e.server = sv
+		}
 	}
 	e.check.Limit, e.receipt, e.until = c.Limit, limiter.Receipt{At: ch.At, Expires: window, Open: true}, until
 	e.degraded = e.degraded || ch.degraded
@@ -169,11 +176,11 @@ func (s *Store) oweBack(a *account, c *limiter.Check, ch charge) {
 }
 
 // oweLockout tells the remote store of the lockout that the account's state has.
-func (s *Store) oweLockout(a *account, c *limiter.Check, sv *server) {
+func (s *Store) oweLockout(a *account, c *limiter.Check) {
 	lockout := *c
 	lockout.Mode, lockout.Cost = limiter.Backdated|limiter.Block, 0
 	until := a.state.LockedUntil
-	s.post(a, &lockout, limiter.Receipt{At: a.state.Updated, Expires: until, Open: true}, until, reportEvery).server = sv
+	s.post(a, &lockout, limiter.Receipt{At: a.state.Updated, Expires: until, Open: true}, until, reportEvery)
 }
 
 // oweSettlement settles a charge of the remote store's on the mirror, which brings r up
@@ -200,8 +207,9 @@ func (s *Store) post(a *account, c *limiter.Check, receipt limiter.Receipt, unti
 
 func (s *Store) newEntry(a *account, c *limiter.Check, elapsed time.Duration) *entry {
 	e := &entry{account: a, check: *c, since: elapsed}
-	// A key can be a piece of a far longer text, which must not be kept alive.
-	e.check.Key, e.check.Scope = strings.Clone(c.Key), strings.Clone(c.Scope)
+	if len(c.Key)+len(c.Scope) <= maxCopied { // it can be a piece of a far longer text, which must not be kept alive
+		e.check.Key, e.check.Scope = strings.Clone(c.Key), strings.Clone(c.Scope)
+	}
 	s.insert(e)
 	return e
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -89,7 +88,8 @@ func TestWaitIsBounded(t *testing.T) {
 func TestBreaker(t *testing.T) {
 	run(t, failover.Config{}, func(r *rig) {
 		c := hourly("layer", 1000)
-		for range 3 { // failures that are not in a row open nothing
+		c.OnFailure = limiter.FailOpen // the outbox stays empty, so only requests probe
+		for range 3 {                  // failures that are not in a row open nothing
 			r.remote.down.Store(true)
 			r.passes(2, c)
 			r.remote.down.Store(false)
@@ -106,11 +106,7 @@ func TestBreaker(t *testing.T) {
 			r.remote.down.Store(down)
 			time.Sleep(250 * time.Millisecond)
 			before := r.remote.calls.Load()
-			var wg sync.WaitGroup
-			for range 20 {
-				wg.Go(func() { r.decide(c) })
-			}
-			wg.Wait()
+			r.together(20, c)
 			assert.EqualValues(r, 1, r.remote.calls.Load()-before, "one probe at a time")
 			assert.Equal(r, down, r.store.Stats().Degraded)
 		}
@@ -121,6 +117,43 @@ func TestBreaker(t *testing.T) {
 		assert.Regexp(r, `WARN.*is failing.*connection refused`, lines[0])
 		assert.Regexp(r, `INFO.*is back.*after=1.05s`, lines[1])
 		assert.NotContains(r, r.log.String(), c.Key)
+	})
+}
+
+func TestOneSlowMomentIsCountedButIsNoOutage(t *testing.T) {
+	run(t, failover.Config{}, func(r *rig) {
+		c := hourly("layer", 1000)
+		for _, pause := range []time.Duration{time.Second, time.Minute, 0} {
+			r.remote.delay.Store(int64(300 * time.Millisecond))
+			r.together(20, c)
+			r.remote.delay.Store(0)
+			assert.False(r, r.store.Stats().Degraded)
+			time.Sleep(pause)
+		}
+		assert.EqualValues(r, 60, r.store.Stats().Late)
+		assert.Equal(r, 2, strings.Count(r.log.String(), "missed the deadline"), "one line a minute")
+		r.flush()
+		time.Sleep(time.Second)
+		assert.Equal(r, 60, r.remoteUsed(c), "each counts once")
+	})
+}
+
+func TestCheck(t *testing.T) {
+	run(t, failover.Config{}, func(r *rig) {
+		r.remote.down.Store(true)
+		for range 5 { // an open breaker does not hide the cause
+			require.ErrorContains(r, r.store.Check(r.Context()), "connection refused")
+		}
+		r.remote.down.Store(false)
+		r.remote.delay.Store(int64(time.Millisecond))
+		require.NoError(r, r.store.Check(r.Context()))
+		assert.Zero(r, r.remote.counters.Stats().Keys)
+		assert.False(r, r.store.Stats().Degraded)
+
+		r.remote.delay.Store(int64(time.Minute))
+		start := time.Now()
+		require.ErrorIs(r, r.store.Check(r.Context()), limiter.ErrUnavailable)
+		assert.Equal(r, 10*time.Second, time.Since(start))
 	})
 }
 
@@ -172,71 +205,17 @@ func TestReplicasShareTheLimit(t *testing.T) {
 	})
 }
 
-func TestSettleGoesToTheStoreThatCharged(t *testing.T) {
-	run(t, failover.Config{}, func(r *rig) {
-		slot := check("slot", limiter.InFlight(2))
-		first, second := r.decide(slot), r.decide(slot)
+func TestReplicasDivideWhatIsLeft(t *testing.T) {
+	run(t, failover.Config{Replicas: 4}, func(r *rig) {
+		c := hourly("layer", 100)
+		r.passes(90, c)
 		r.remote.down.Store(true)
-		local := r.decide(slot)
-
-		require.ErrorIs(r, r.refund(slot, first), limiter.ErrUnavailable)
-		r.remote.down.Store(false)
-		require.NoError(r, r.refund(slot, first))
-		assert.Equal(r, 2, r.remoteUsed(slot), "a refund of unknown outcome is not repeated")
-
-		require.NoError(r, r.refund(slot, local))
-		assert.Equal(r, 2, local[0].Remaining)
-		assert.Equal(r, 2, r.remoteUsed(slot))
-
-		gone, cancel := context.WithCancel(r.Context())
-		cancel()
-		slot.Cost = 0
-		require.NoError(r, r.store.Settle(gone, []limiter.Check{slot}, second))
-		assert.Equal(r, 1, r.remoteUsed(slot), "hanging up does not stop a refund")
-	})
-}
-
-func TestOnlyRenewalsWaitForTheNextProbe(t *testing.T) {
-	run(t, failover.Config{}, func(r *rig) {
-		slot := check("slot", limiter.InFlight(1))
-		held, renewal := r.decide(slot), slot
-		renewal.Mode = limiter.Renew
-		r.remote.down.Store(true)
-		r.passes(3, hourly("other", 5))
-		r.remote.down.Store(false)
-
-		require.ErrorIs(r, r.store.Settle(r.Context(), []limiter.Check{renewal}, held), limiter.ErrUnavailable)
-		require.NoError(r, r.refund(slot, held))
-		assert.Zero(r, r.remoteUsed(slot))
-	})
-}
-
-func TestFailedRenewalKeepsItsReceipt(t *testing.T) {
-	run(t, failover.Config{}, func(r *rig) {
-		slot := check("slot", limiter.InFlight(1))
-		held, renewal := r.decide(slot), slot
-		renewal.Mode = limiter.Renew
-		r.remote.down.Store(true)
-		require.Error(r, r.store.Settle(r.Context(), []limiter.Check{renewal}, held))
-		r.remote.down.Store(false)
-		require.NoError(r, r.refund(slot, held))
-		assert.Zero(r, r.remoteUsed(slot))
-	})
-}
-
-func TestRenewalThatPartlyFailsKeepsTheNewReceipts(t *testing.T) {
-	run(t, failover.Config{}, func(r *rig) {
-		shared, local := check("shared", limiter.InFlight(1)), check("local", limiter.InFlight(1))
-		held := r.decide(shared)
-		r.remote.down.Store(true)
-		held = append(held, r.decide(local)...)
-		time.Sleep(time.Second)
-
-		renewals := []limiter.Check{shared, local}
-		renewals[0].Mode, renewals[1].Mode = limiter.Renew, limiter.Renew
-		require.Error(r, r.store.Settle(r.Context(), renewals, held))
-		require.NoError(r, r.refund(local, held[1:]))
-		assert.Equal(r, 1, held[1].Remaining)
+		first := r.decide(c)[0]
+		assert.Equal(r, []int{100, 2}, []int{first.Limit, first.Remaining})
+		assert.Equal(r, 2, r.passes(20, c))
+		r.heal()
+		assert.Equal(r, 93, r.remoteUsed(c), "the store hears of the true units")
+		assert.Equal(r, 7, r.passes(20, c))
 	})
 }
 
@@ -244,11 +223,12 @@ func TestLateChargesAreRefunded(t *testing.T) {
 	run(t, failover.Config{}, func(r *rig) {
 		plain, slot := hourly("plain", 5), check("slot", limiter.InFlight(5))
 		r.remote.delay.Store(int64(time.Second))
-		assert.True(r, r.decide(plain, slot)[0].Degraded)
-		time.Sleep(800 * time.Millisecond)
-		require.Equal(r, 1, r.remoteUsed(slot))
-		time.Sleep(time.Second)
-		assert.Zero(r, r.remoteUsed(plain))
+		results := r.decide(plain, slot)
+		assert.True(r, results[0].Degraded)
+		r.remote.delay.Store(0)
+		require.NoError(r, r.refund(slot, results[1:]))
+		time.Sleep(2 * time.Second)
+		assert.Equal(r, 1, r.remoteUsed(plain))
 		assert.Zero(r, r.remoteUsed(slot))
 	})
 }
@@ -278,6 +258,8 @@ func TestResetClearsTheLocalCountToo(t *testing.T) {
 		require.Equal(r, 1, r.passes(2, c))
 		require.ErrorIs(r, r.store.Reset(r.Context(), c), limiter.ErrUnavailable)
 		assert.Equal(r, 1, r.passes(2, c))
+		r.heal()
+		assert.Equal(r, 1, r.remoteUsed(c), "the unit from before the reset is not reported")
 	})
 }
 

@@ -46,9 +46,9 @@ type server struct {
 
 	// lastFailure is the last that counted.
 	lastFailure, nextProbe time.Duration
-	// sample is a check that failed, and tells a probe where to go. If its counter has
+	// sample is an item that failed, and tells a probe where to go. If its counter has
 	// moved, the new server's answer closes this breaker, as nothing else would.
-	sample limiter.Check
+	sample remote.Item
 	// probing is closed when the probe under way has ended. It is nil if there is none.
 	probing chan struct{}
 }
@@ -108,7 +108,7 @@ func (s *Store) succeed(sv *server) {
 		h.log().Info("ratelayer: the store is back, and counting is shared again",
 			"after", (s.elapsed() - h.outageBegan).Round(time.Millisecond))
 	}
-	sv.sample = limiter.Check{}
+	sv.sample = remote.Item{}
 	h.mu.Unlock()
 
 	s.mu.Lock()
@@ -122,7 +122,7 @@ func (s *Store) fail(t *trip, fault *remote.Fault) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if sv.nextProbe = now + probePause; !sv.failing() {
-		sv.sample = t.Items[0].Check
+		sv.sample = remote.Item{Check: t.Items[0].Check, Place: t.Items[0].Place}
 	}
 	// Calls that were under way together say no more than one of them does.
 	if !sv.failing() || t.sent >= sv.lastFailure && !t.prompted {
@@ -168,7 +168,7 @@ func (s *Store) probe(sv *server, prompted bool) <-chan struct{} {
 	}
 	probing = make(chan struct{})
 	sv.probing, sv.nextProbe = probing, now+s.timeout+probePause
-	items := []remote.Item{{Check: sv.sample}}
+	items := []remote.Item{sv.sample}
 	s.health.mu.Unlock()
 
 	items[0].Check.Mode = limiter.Peek

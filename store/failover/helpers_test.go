@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -21,8 +22,9 @@ import (
 type flaky struct {
 	counters *memstore.Store
 	down     atomic.Bool
-	delay    atomic.Int64
-	calls    atomic.Int64
+	// delay comes before the work, and replyDelay after it.
+	delay, replyDelay atomic.Int64
+	calls             atomic.Int64
 }
 
 func (f *flaky) do(work func() error) error {
@@ -31,6 +33,7 @@ func (f *flaky) do(work func() error) error {
 	if f.down.Load() {
 		return errors.New("connection refused")
 	}
+	defer time.Sleep(time.Duration(f.replyDelay.Load()))
 	return work()
 }
 
@@ -91,12 +94,49 @@ func (r *rig) passes(n int, c limiter.Check) (passed int) {
 	return passed
 }
 
+// together makes n requests at the same moment.
+func (r *rig) together(n int, c limiter.Check) {
+	var wg sync.WaitGroup
+	for range n {
+		wg.Go(func() { r.decide(c) })
+	}
+	wg.Wait()
+}
+
+// outage takes the remote store down, and has the breaker notice.
+func (r *rig) outage() {
+	r.remote.down.Store(true)
+	c := hourly("canary", 1)
+	c.OnFailure = limiter.FailOpen
+	r.passes(3, c)
+}
+
+// heal brings the remote store back, and lets two seconds pass without a request.
+func (r *rig) heal() {
+	r.remote.down.Store(false)
+	time.Sleep(2 * time.Second)
+	synctest.Wait()
+}
+
+func (r *rig) flush() {
+	r.Helper()
+	require.NoError(r, r.store.Flush(r.Context()))
+}
+
+// elsewhere makes n requests as another process would.
+func (r *rig) elsewhere(n int, c limiter.Check) (last limiter.Result) {
+	r.Helper()
+	results := make([]limiter.Result, 1)
+	for range n {
+		require.NoError(r, r.remote.counters.Decide(r.Context(), []limiter.Check{c}, results))
+	}
+	return results[0]
+}
+
 func (r *rig) remoteUsed(c limiter.Check) int {
 	r.Helper()
 	c.Mode = limiter.Peek
-	results := make([]limiter.Result, 1)
-	require.NoError(r, r.remote.counters.Decide(r.Context(), []limiter.Check{c}, results))
-	return results[0].Limit - results[0].Remaining
+	return r.elsewhere(1, c).Used
 }
 
 func (r *rig) refund(c limiter.Check, results []limiter.Result) error {

@@ -81,7 +81,7 @@ func (s *Store) countLocally(a *account, c *limiter.Check, r *limiter.Result, re
 		s.oweUnits(a, c, charge{a.latest(now, int64(c.Cost)), shared.weight, true}, sv, elapsed)
 	}
 	if a.state.LockedUntil > lockedUntil {
-		s.oweLockout(a, c, sv)
+		s.oweLockout(a, c)
 	}
 }
 

@@ -75,6 +75,15 @@ func (s *Store) remove(e *entry) {
 	s.mirror.close(a)
 }
 
+// shorten has an entry keep the remote store's name for its counter, if there is one, in
+// place of the key. A caller cannot then fill the outbox with long keys.
+func (s *Store) shorten(e *entry, name string) {
+	if name != "" && e.element != nil {
+		s.outbox.size -= e.size() - 1
+		e.name, e.check.Key, e.check.Scope = name, "", ""
+	}
+}
+
 // drop gives up an entry that still matters. The mirror goes on counting it.
 func (s *Store) drop(e *entry, now int64) {
 	if e.element != nil {

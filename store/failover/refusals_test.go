@@ -53,7 +53,7 @@ func TestRememberedRefusalEndsWithTheTrueWait(t *testing.T) {
 	}
 }
 
-func TestOnlyTheSameRequestIsRemembered(t *testing.T) {
+func TestARefusalIsRememberedForItsCounter(t *testing.T) {
 	for name, change := range map[string]func(*limiter.Check){
 		"layer": func(c *limiter.Check) { c.Layer = "x" },
 		"scope": func(c *limiter.Check) { c.Scope, c.Key = c.Key, "" },
@@ -66,7 +66,7 @@ func TestOnlyTheSameRequestIsRemembered(t *testing.T) {
 			c := hourly("layer", 1)
 			r.passes(2, c)
 			require.False(r, r.asks(c))
-			assert.True(r, r.asks(c, hourly("more", 1)))
+			assert.False(r, r.asks(hourly("more", 1), c), "whichever other layers the request has")
 			change(&c)
 			assert.True(r, r.asks(c), name)
 		})
@@ -76,17 +76,20 @@ func TestOnlyTheSameRequestIsRemembered(t *testing.T) {
 func TestSomeRefusalsAreNeverRemembered(t *testing.T) {
 	closed := hourly("closed", 0)
 	run(t, failover.Config{}, func(r *rig) {
-		companions := []limiter.Check{check("slot", limiter.InFlight(1))}
-		for _, mode := range []limiter.Mode{limiter.ChargeRefused, limiter.Provisional, limiter.Shadow, limiter.Peek} {
-			c := hourly("companion", 100)
-			c.Mode = mode
-			companions = append(companions, c)
+		counted, provisional := hourly("counted", 100), hourly("provisional", 1)
+		counted.Mode, provisional.Mode = limiter.ChargeRefused, limiter.Provisional
+		for _, checks := range [][]limiter.Check{{closed, counted}, {provisional}, {check("slot", limiter.InFlight(1))}} {
+			r.decide(checks...)
+			r.decide(checks...)
+			assert.True(r, r.asks(checks...), checks[len(checks)-1].Layer)
 		}
-		for _, c := range companions {
-			r.decide(closed, c)
-			assert.True(r, r.asks(closed, c), "%v, mode %b", c.Limit, c.Mode)
-		}
-		assert.True(r, r.asks(closed) && !r.asks(closed))
+		assert.False(r, r.asks(closed, provisional))
+
+		login := check("login", limiter.FixedWindow(1, time.Hour).WithLockout(2*time.Hour))
+		r.decide(login)
+		assert.True(r, r.asks(closed, login), "only the remote store starts a lockout")
+		login.Mode = limiter.Provisional
+		assert.False(r, r.asks(login), "no refund ends a lockout")
 	})
 	run(t, failover.Config{Remember: -1}, func(r *rig) {
 		r.decide(closed)

@@ -47,7 +47,7 @@ func TestFaultOfOneServer(t *testing.T) {
 			tr.awaitOutage(north)
 			fault.cure(server)
 			tr.requireResumes(north)
-			tr.finish(server.Client(), expectation{outage: true, dataLost: fault.dataLost})
+			tr.finish(server.Client(), expectation{outage: true, dataLost: fault.dataLost, spentBefore: true})
 		})
 	}
 }
@@ -297,7 +297,7 @@ func TestFaultOfWritesFailsOtherCallsToo(t *testing.T) {
 	}
 }
 
-func TestSlotIsReleasedBeforeTheNextProbe(t *testing.T) {
+func TestSlotIsReleasedWhileTheBreakerIsOpen(t *testing.T) {
 	server := redistest.Start(t)
 	store, slot := newStore(t, server.Client(), exact()), limiter.Check{Layer: "slot", Limit: limiter.InFlight(1), Cost: 1}
 	held := decide(t, store, slot)
@@ -309,5 +309,6 @@ func TestSlotIsReleasedBeforeTheNextProbe(t *testing.T) {
 	server.Do("config", "set", "maxmemory", 0)
 
 	require.NoError(t, store.Settle(t.Context(), withCost([]limiter.Check{slot}, 0), held))
+	require.NoError(t, store.Flush(t.Context()))
 	assert.Zero(t, used(t, store, slot))
 }

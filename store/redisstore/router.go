@@ -98,7 +98,10 @@ func (r *router) Locate(items []remote.Item) {
 	defer r.namers.Put(names)
 	g := r.currentGrain()
 	for i := range items {
-		key := names.key(&items[i].Check)
+		key := items[i].Name
+		if key == "" {
+			key = names.key(&items[i].Check)
+		}
 		items[i].Place = remote.Place{Name: key, Group: g.group(key), Server: r.addressOf(key)}
 	}
 }

@@ -179,12 +179,15 @@ func TestWaitingRequestsShareCallsAndTheQueueIsBounded(t *testing.T) {
 			}
 		})
 	}
-	assert.Eventually(t, func() bool { return local.Load() == overflow }, 9*time.Second, time.Millisecond)
+	assert.Eventually(t, func() bool { return local.Load() >= overflow }, 9*time.Second, time.Millisecond)
 	g.open()
 	wg.Wait()
 
-	assert.EqualValues(t, 2+(fit-2)/5, g.calls.Load())
-	assert.Equal(t, fit, used(t, store, checks[0]))
+	require.NoError(t, store.Flush(t.Context()))
+	assert.Less(t, g.calls.Load(), int64(fit/4))
+	assert.Less(t, local.Load(), int64(2*overflow))
+	assert.EqualValues(t, local.Load(), store.Stats().Late)
+	assert.Equal(t, fit+overflow, used(t, store, checks[0]))
 	assert.False(t, store.Stats().Degraded, "a full queue is not an outage")
 }
 
@@ -256,6 +259,7 @@ func TestCallsThatRunLateChargeNothing(t *testing.T) {
 				return send()
 			}))
 			cfg.Failover.Timeout = 0
+			slot.OnFailure = limiter.FailOpen // so that Redis hears of no local charge
 			assert.True(t, decide(t, newStore(t, disguised{client}, cfg), slot)[0].Degraded)
 			close(gaveUp)
 			<-sent

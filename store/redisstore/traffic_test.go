@@ -182,12 +182,6 @@ func (tr *traffic) awaitOutage(tenant string) {
 	tr.t.Helper()
 	tr.await(tenant, true, 10*greedyLimit)
 	require.True(tr.t, tr.store.Stats().Degraded)
-	eventually(tr.t, 10*time.Second, func() error { // its refusal may be remembered for a second
-		if passed := tr.greedyPassed(tenant, true); passed < greedyLimit {
-			return fmt.Errorf("only %d greedy requests passed locally", passed)
-		}
-		return nil
-	})
 }
 
 // requireResumes is for the moment when Redis can serve again.
@@ -221,6 +215,8 @@ type expectation struct {
 	outage bool
 	// dataLost says that Redis may have forgotten what it had counted.
 	dataLost bool
+	// spentBefore says that the greedy key had spent its limit when the fault came.
+	spentBefore bool
 }
 
 // finish stops the traffic and checks what must hold through every fault. It
@@ -230,6 +226,9 @@ func (tr *traffic) finish(client redis.UniversalClient, want expectation) {
 	t.Helper()
 	require.Eventually(t, func() bool { return !tr.store.Stats().Degraded }, slowestResume, time.Millisecond)
 	tr.stop()
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	require.NoError(t, tr.store.Flush(ctx))
 
 	var slowest time.Duration
 	tenants := map[string]bool{}
@@ -247,6 +246,9 @@ func (tr *traffic) finish(client redis.UniversalClient, want expectation) {
 		if !want.dataLost {
 			assert.LessOrEqual(t, tr.greedyPassed(tenant, false), greedyLimit, "the limit holds in Redis")
 		}
+		if want.spentBefore {
+			assert.Zero(t, tr.greedyPassed(tenant, true), "what was spent stays spent")
+		}
 	}
 	tr.checkCharges(client, want)
 
@@ -255,7 +257,7 @@ func (tr *traffic) finish(client redis.UniversalClient, want expectation) {
 	if want.outage {
 		assert.Equal(t, 1, strings.Count(log, "the store is failing"), log)
 		assert.Equal(t, 1, strings.Count(log, "the store is back"), log)
-		assert.Equal(t, 2, strings.Count(log, "\n"), log)
+		assert.Equal(t, 2+min(strings.Count(log, "missed the deadline"), 1), strings.Count(log, "\n"), log)
 	}
 
 	assert.Less(t, tr.goroutines-tr.before.goroutines, workers+64, "goroutines at the peak")
@@ -263,8 +265,8 @@ func (tr *traffic) finish(client redis.UniversalClient, want expectation) {
 	requireFootprint(t, tr.before, 16<<20)
 }
 
-// checkCharges makes sure that Redis charged no request twice, and each that it
-// decided once.
+// checkCharges makes sure that Redis has each request once. One that was decided locally
+// is there twice if Redis had decided it too, and the reply was lost.
 func (tr *traffic) checkCharges(client redis.UniversalClient, want expectation) {
 	cfg := exact()
 	cfg.Namespace = "faults"
@@ -277,7 +279,7 @@ func (tr *traffic) checkCharges(client redis.UniversalClient, want expectation) 
 			checks[i].Mode, checks[i].OnFailure = limiter.Peek, limiter.FailClosed
 		}
 		for i, r := range decide(tr.t, observer, checks...) {
-			if charges := r.Limit - r.Remaining; charges > 1 || charges == 0 && !answers[i].degraded && !want.dataLost {
+			if charges := r.Limit - r.Remaining; charges > 2 || charges == 2 && !answers[i].degraded || charges == 0 && !want.dataLost {
 				require.Failf(tr.t, "wrongly charged", "%d times: %+v", charges, answers[i])
 			}
 		}

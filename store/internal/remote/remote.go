@@ -14,7 +14,7 @@ import (
 
 // A Store carries parts to its servers. It is safe for concurrent use.
 type Store interface {
-	// Locate fills in the place of each item. It does no I/O.
+	// Locate fills in the place of each item. An item that has a name keeps it. It does no I/O.
 	Locate(items []Item)
 	// NewMark returns a [Part.Mark] that has never been used, for a part of these
 	// items. It returns "" if the store could not tell a repeat of that part.
