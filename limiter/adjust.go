@@ -43,11 +43,12 @@ func (g *Group) Block(ctx context.Context, check Check, d time.Duration) error {
 }
 
 // adjust fails closed, since a change that only this process knew of would be lost.
+// For the same reason it takes away a tolerance.
 func (g *Group) adjust(ctx context.Context, fault error, check Check) error {
 	if fault != nil {
 		return fmt.Errorf("limiter %q: %w", check.Layer, fault)
 	}
-	check.OnFailure, check.MaxDelay = FailClosed, 0
+	check.OnFailure, check.MaxDelay, check.Limit.tolerance = FailClosed, 0, 0
 	t := g.pooledTab()
 	defer t.recycle()
 	t.Checks = append(t.Checks, check)

@@ -161,7 +161,8 @@ func (l Limit) WithLockout(d time.Duration) Limit {
 // the store has not confirmed, so p processes pass at most the limit plus p × units.
 //
 // It saves the round trip only for a request whose limits all have one. It is not for
-// a limit with a lockout, or an in-flight limit. The memory store ignores it.
+// a limit with a lockout, or an in-flight limit. The memory store ignores it. Units may
+// be more than the count, up to [MaxCount], and 0 means no tolerance.
 func (l Limit) WithTolerance(units int) Limit {
 	l.tolerance = int32(min(max(units, math.MinInt32), math.MaxInt32))
 	return l
@@ -212,6 +213,9 @@ func (l Limit) String() string {
 	}
 	if l.lockout != 0 {
 		notes = append(notes, "lockout "+compact(l.Lockout()))
+	}
+	if l.tolerance != 0 {
+		notes = append(notes, fmt.Sprintf("tolerance %d", l.tolerance))
 	}
 	if len(notes) == 0 {
 		return text

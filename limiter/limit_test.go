@@ -1,12 +1,15 @@
 package limiter_test
 
 import (
+	"math"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/ratelayer/ratelayer/limiter"
+	"github.com/ratelayer/ratelayer/store/memstore"
 )
 
 func TestValidate(t *testing.T) {
@@ -15,6 +18,7 @@ func TestValidate(t *testing.T) {
 		limiter.TokenBucket(1, 24*time.Hour).WithBurst(366), limiter.TokenBucket(0, time.Second).WithBurst(5),
 		limiter.SlidingLog(limiter.MaxLogCount, time.Hour).WithLockout(limiter.MaxPeriod),
 		limiter.InFlight(1).WithLease(time.Second), limiter.Monthly(1, time.UTC), limiter.Unlimited(),
+		limiter.SlidingLog(1, time.Second).WithTolerance(limiter.MaxCount), limiter.InFlight(1).WithTolerance(0),
 	} {
 		assert.Zero(t, testing.AllocsPerRun(1, func() {
 			if err := valid.Validate(); err != nil {
@@ -42,9 +46,46 @@ func TestValidate(t *testing.T) {
 		"lockout -1s is not between":        limiter.FixedWindow(1, time.Second).WithLockout(-time.Second),
 		"lockout 1µs is not between":        limiter.FixedWindow(1, time.Second).WithLockout(900),
 		"an unlimited limit takes no count": limiter.Unlimited().WithCount(5),
+		"lockout or tolerance":              limiter.Unlimited().WithTolerance(5),
+		"tolerance -1 is not between":       limiter.FixedWindow(1, time.Second).WithTolerance(-1),
+		"tolerance 1000000001 is not":       limiter.FixedWindow(1, time.Second).WithTolerance(limiter.MaxCount + 1),
+		"lockout cannot have a tolerance":   limiter.FixedWindow(1, time.Second).WithTolerance(1).WithLockout(time.Hour),
+		"limit cannot have a tolerance":     limiter.InFlight(1).WithTolerance(1),
 	} {
 		assert.ErrorContains(t, invalid.Validate(), cause)
 	}
+}
+
+func TestClampBringsDownATolerance(t *testing.T) {
+	plain := limiter.TokenBucket(5, time.Second)
+	for limit, most := range map[limiter.Limit]int{plain: limiter.MaxCount, plain.WithLockout(time.Hour): 0, limiter.InFlight(5): 0} {
+		assert.Equal(t, limit.WithTolerance(most), limit.WithTolerance(math.MaxInt).Clamp())
+		assert.Equal(t, limit.WithTolerance(min(most, 7)), limit.WithTolerance(7).Clamp())
+		assert.Error(t, limit.WithTolerance(-1).Clamp().Validate())
+	}
+}
+
+func TestAToleranceIsNoPartOfAnIdentity(t *testing.T) {
+	exact := limiter.Check{Layer: "api", Key: "ann", Limit: limiter.TokenBucket(5, time.Hour), Cost: 1}
+	tolerant := exact
+	tolerant.Limit = exact.Limit.WithTolerance(50)
+	assert.Equal(t, exact.AppendIdentity(nil), tolerant.AppendIdentity(nil))
+
+	group := limiter.NewGroup(memstore.New(memstore.Config{}))
+	for i, check := range []limiter.Check{exact, tolerant, exact, tolerant, tolerant, tolerant, exact} {
+		verdict, err := group.Allow(t.Context(), check)
+		require.NoError(t, err)
+		assert.Equal(t, i < 5, verdict.Allowed, "request %d", i)
+	}
+}
+
+func TestALimitWithAToleranceCanBeBlocked(t *testing.T) {
+	check := limiter.Check{Layer: "api", Limit: limiter.TokenBucket(5, time.Hour).WithTolerance(50), Cost: 1}
+	group := limiter.NewGroup(memstore.New(memstore.Config{}))
+	require.NoError(t, group.Block(t.Context(), check, time.Hour))
+	verdict, err := group.Allow(t.Context(), check)
+	require.NoError(t, err)
+	assert.True(t, verdict.Results[0].Locked)
 }
 
 func TestString(t *testing.T) {

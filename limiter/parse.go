@@ -29,6 +29,7 @@ var (
 //	120/min    5 per minute    1000/1h    10 per 1m30s    50000/day
 //	100/min (token bucket, burst 20)
 //	5/15min (sliding log, lockout 1h)
+//	6000/min (token bucket, tolerance 50)
 //	1000 per calendar day (Europe/Paris)    100000/month
 //	500 per calendar week    100/year    200/month (Asia/Tokyo, starting 2026-01-15 09:30)
 //	4 in flight (lease 10s)
@@ -181,6 +182,7 @@ type limitOptions struct {
 	lockout, lease time.Duration
 	zone           *time.Location
 	starting       string
+	tolerance      *int // it can be given as 0, to take away that of a base
 }
 
 func (o *limitOptions) add(text string) (err error) {
@@ -199,6 +201,11 @@ func (o *limitOptions) add(text string) (err error) {
 	case name == "lockout":
 		repeated = before.lockout != 0
 		o.lockout, err = parseSpan(name, value)
+	case name == "tolerance":
+		repeated, o.tolerance = before.tolerance != nil, new(int)
+		if *o.tolerance, err = parseCount(name, value); err == nil && *o.tolerance > MaxCount {
+			err = fmt.Errorf("the tolerance is above %d", MaxCount)
+		}
 	case name == "starting":
 		name, repeated = "starting time", before.starting != ""
 		o.starting = cmp.Or(strings.ToUpper(strings.TrimPrefix(value, "at ")), "?")
@@ -215,7 +222,7 @@ func (o *limitOptions) add(text string) (err error) {
 	return err
 }
 
-// apply leaves it to Validate to refuse a misplaced burst or lockout.
+// apply leaves it to Validate to refuse a misplaced burst, lockout or tolerance.
 func (o *limitOptions) apply(l Limit) (Limit, error) {
 	switch {
 	case o.algorithm != 0 && !l.algorithm.takesAnyPeriod():
@@ -231,6 +238,9 @@ func (o *limitOptions) apply(l Limit) (Limit, error) {
 	}
 	if o.lockout != 0 {
 		l = l.WithLockout(o.lockout)
+	}
+	if o.tolerance != nil {
+		l = l.WithTolerance(*o.tolerance)
 	}
 	if o.lease != 0 {
 		l = l.WithLease(o.lease)
@@ -278,6 +288,9 @@ func parseCount(what, text string) (int, error) {
 	if !countSyntax.MatchString(text) {
 		if len(digits) > 3 && len(text) == len(digits)+1 && strings.ContainsAny(text[len(text)-4:][:1], ".,") && text[0] != '0' {
 			return 0, fmt.Errorf("the %s is ambiguous: write %s if it is that many, or use a longer period for a fraction", what, digits)
+		}
+		if what == "tolerance" { // A longer period does not help with that.
+			return 0, errors.New(`the tolerance is not a whole number of units, as in "tolerance 50"`)
 		}
 		return 0, fmt.Errorf(`the %s is not a whole number; for a fraction use a longer period, as in "1 per 2s"`, what)
 	}
@@ -343,7 +356,7 @@ func parseZone(name string) (*time.Location, error) {
 		}
 	}
 	return nil, errors.New("an option is none of: fixed window, anchored window, sliding window, sliding log, token bucket, " +
-		"burst N, lockout TIME, lease TIME, starting DATE, or a time zone that this system knows, such as Europe/Paris")
+		"burst N, lockout TIME, tolerance N, lease TIME, starting DATE, or a time zone that this system knows, such as Europe/Paris")
 }
 
 // titleCase spells a zone's name as nearly all are spelled: "America/New_York".

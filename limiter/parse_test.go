@@ -50,6 +50,7 @@ var limitSpellings = map[string][]string{
 	"7 per 168h (fixed window)":                    {"7/week (fixed window)", "7/w,Fixed-Window", "7/7d (FIXED_WINDOW)"},
 	"1 per 1.001ms (anchored window)":              {"1/1.001ms (anchored window)"},
 	"10 per 1s (token bucket, burst 20)":           {"10/s (burst 20)", "10/s, burst 20", "10/sec(burst 20,token bucket)"},
+	"6000 per 1m (token bucket, tolerance 50)":     {"6000/min (token bucket, tolerance 50)", "6000/min, Tolerance 50, token bucket"},
 	"5 per 15m (sliding log, lockout 1h)":          {"5/15min (sliding log, lockout 1 hour)"},
 	"9 per calendar day (UTC)":                     {"9 per calendar day", "9/day (utc)", "9/day (UTC+0)"},
 	"9 per calendar day (America/New_York)":        {"9/day (America/New_York)", "9/DAY (AMERICA/NEW_YORK)", "9/24h, america/new_york"},
@@ -83,7 +84,7 @@ var limitMistakes = map[string][]string{
 	"above 1000000000":         {"1000000000000001/month", "99999999999999999999/s"},
 	"between 0 and 1000000000": {"1000000001/s"},
 	"above 10000":              {"10001/s (sliding log)", "10001 in flight"},
-	"given twice":              {"1/s (fixed window, sliding log)", "1/s (burst 1, burst 2)", "1/day (UTC, CET)"},
+	"given twice":              {"1/s (fixed window, sliding log)", "1/s (burst 1, burst 2)", "1/s (tolerance 0, tolerance 2)", "1/day (UTC, CET)"},
 	"an option is none of":     {"1/s (leaky)", "1/day (Mars/Olympus)", "1/day (../UTC)", "1/day (UTC+24)", "1/s (burst 1,200)", "1/day ( )"},
 	"pair of parentheses":      {"1/s (burst 2", "1/s (burst 2) (lockout 1m)"},
 	"a burst is at least 1":    {"1/s (burst 0)"},
@@ -92,7 +93,11 @@ var limitMistakes = map[string][]string{
 	"has a lease":              {"1/s (lease 5s)"},
 	"of fixed length":          {"1/month (token bucket)", "1 in flight (sliding log)"},
 	"cannot have a lockout":    {"1 in flight (lockout 1m)"},
-	"takes no count":           {"unlimited (lockout 1m)"},
+	"takes no count":           {"unlimited (lockout 1m)", "unlimited (tolerance 1)"},
+	"cannot have a tolerance":  {"1 in flight (tolerance 1)", "1/s (lockout 1m, tolerance 1)"},
+	"tolerance is not a whole": {"1/s (tolerance)", "1/s (tolerance -1)", "1/s (tolerance 5%)", "1/s (tolerance 10ms)"},
+	"tolerance is above":       {"1/s (tolerance 1000000001)", "1/s (tolerance 4294967297)"},
+	"tolerance N":              {"1/s (tolerence 5)"},
 	"longer than 256 bytes":    {"1/s" + strings.Repeat(" ", 256)},
 }
 
@@ -107,7 +112,7 @@ func TestParseLimitMistakes(t *testing.T) {
 }
 
 func TestParseLimitCauseHoldsNoText(t *testing.T) {
-	for _, text := range []string{"hunter2", "5/hunter2", "5/s (hunter2)", "5/s (burst hunter2)", "5/s (lockout hunter2)"} {
+	for _, text := range []string{"hunter2", "5/hunter2", "5/s (hunter2)", "5/s (burst hunter2)", "5/s (lockout hunter2)", "5/s (tolerance hunter2)"} {
 		_, err := limiter.ParseLimit(text)
 		require.ErrorContains(t, err, "hunter2")
 		assert.NotContains(t, errors.Unwrap(err).Error(), "hunter")
@@ -123,6 +128,9 @@ func TestParseLimitLike(t *testing.T) {
 		{"10/day (Asia/Tokyo)", "3/day", "3 per calendar day (Asia/Tokyo)"},
 		{"10/day (Asia/Tokyo)", "3/month", "3 per calendar month (Asia/Tokyo)"},
 		{"10/day (Asia/Tokyo)", "3/h", "3 per 1h (sliding window)"},
+		{"10/s (tolerance 5)", "3", "3 per 1s (sliding window, tolerance 5)"},
+		{"10/s (tolerance 5)", "3 (tolerance 0)", "3 per 1s (sliding window)"},
+		{"10/s (tolerance 5)", "3/min", "3 per 1m (sliding window)"},
 		{"10 in flight", "3", "3 in flight"},
 		{"unlimited", "3/s", "3 per 1s (sliding window)"},
 	} {
@@ -154,6 +162,8 @@ func TestEveryLimitReadsBack(t *testing.T) {
 			limiter.InFlight(count).WithLease(span()),
 			limiter.Daily(count, time.UTC).WithLockout(span()),
 			limiter.Monthly(count, time.UTC),
+			limiter.Weekly(count, time.UTC).WithTolerance(random.IntN(limiter.MaxCount)),
+			limiter.TokenBucket(count, span()).WithBurst(1).WithTolerance(random.IntN(3)),
 		} {
 			text, err := limit.MarshalText()
 			if limit.Validate() != nil {

@@ -9,7 +9,7 @@ import (
 // The bounds that [Limit.Validate] enforces.
 const (
 	// MaxCount is the greatest count of a sliding window or a token bucket, and the
-	// greatest burst.
+	// greatest burst or tolerance.
 	MaxCount = 1_000_000_000
 	// MaxWindowCount is the greatest count of a fixed, anchored or calendar window.
 	// It does not fit an int of 32 bits.
@@ -34,22 +34,26 @@ func (l Limit) Validate() error {
 		return errors.New("no limit is set: use limiter.TokenBucket, SlidingWindow, FixedWindow or the like")
 	case AlgorithmUnlimited:
 		if l != Unlimited() {
-			return errors.New("an unlimited limit takes no count, burst, lease or lockout")
+			return errors.New("an unlimited limit takes no count, burst, lease, lockout or tolerance")
 		}
 		return nil
 	default:
-		return errors.Join(l.validateCount(), l.validatePeriod(), l.validateBurst(), l.validateLockout())
+		return errors.Join(l.validateCount(), l.validatePeriod(), l.validateBurst(), l.validateLockout(), l.validateTolerance())
 	}
 }
 
-// Clamp returns the limit with a count, period, burst or lockout that is too large
-// brought down to the most that is valid.
+// Clamp returns the limit with a count, period, burst, lockout or tolerance that is too
+// large brought down to the most that is valid. With a lockout, or in an in-flight
+// limit, any tolerance is too large.
 func (l Limit) Clamp() Limit {
 	l.count, l.lockout = min(l.count, int64(l.MaxCount())), min(l.lockout, MaxPeriod.Microseconds())
 	l.period, l.burst = min(l.period, MaxPeriod.Microseconds()), min(l.burst, MaxCount)
 	if l.hasBurst && l.count > 0 && l.period > 0 {
 		refillable, _ := mulDiv(l.count, MaxPeriod.Microseconds(), l.period)
 		l.burst = min(l.burst, refillable)
+	}
+	if l.tolerance = min(l.tolerance, MaxCount); l.lockout != 0 || l.HasSlots() {
+		l.tolerance = min(l.tolerance, 0)
 	}
 	return l
 }
@@ -103,6 +107,20 @@ func (l *Limit) validateLockout() error {
 		return errors.New("an in-flight limit cannot have a lockout")
 	}
 	return validateSpan("lockout", l.lockout, MinPeriod)
+}
+
+func (l *Limit) validateTolerance() error {
+	switch {
+	case l.tolerance == 0:
+		return nil
+	case l.tolerance < 0 || l.tolerance > MaxCount:
+		return fmt.Errorf("tolerance %d is not between 0 and %d", l.tolerance, MaxCount)
+	case l.HasSlots():
+		return errors.New("an in-flight limit cannot have a tolerance")
+	case l.lockout != 0:
+		return errors.New("a limit with a lockout cannot have a tolerance")
+	}
+	return nil
 }
 
 func validateSpan(what string, span int64, least time.Duration) error {

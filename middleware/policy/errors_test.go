@@ -103,6 +103,19 @@ func TestEachMistakeIsReportedOnce(t *testing.T) {
 	}
 }
 
+func TestMisplacedTolerances(t *testing.T) {
+	const override = "overrides: [{caller: '::1', limit: '2/s (tolerance 5)'}]"
+	for text, want := range map[string]string{
+		oneLayer("1/s (lockout 1m, tolerance 5)"): `^p.yaml:3: layers\[0\].limit: .* lockout cannot have a tolerance$`,
+		oneLayer("1 in flight (tolerance 5)"):     `^p.yaml:3: .* in-flight limit cannot have a tolerance$`,
+		oneLayer("unlimited (tolerance 5)"):       `^p.yaml:3: .* unlimited limit takes no .* tolerance$`,
+		oneLayer("1/s (tolerance 5%)"):            `^p.yaml:3: .* tolerance is not a whole number`,
+		oneLayer("1/s (lockout 1m)", override):    `^p.yaml:4: layers\[0\].overrides\[0\].limit: the layer's lockout .* tolerance$`,
+	} {
+		assert.Regexp(t, want, mistakes(t, text))
+	}
+}
+
 func TestNoMistakeQuotesACallersKey(t *testing.T) {
 	for _, overrides := range []string{
 		"[{caller: SECRET, limit: soon}]",

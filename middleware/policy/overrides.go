@@ -131,6 +131,9 @@ func (r *reader) overrides(v value, l *middleware.Layer, key, scope key) *overri
 		id := ids[limit.text()]
 		if id == 0 {
 			o.limits = append(o.limits, limit.limit(base))
+			if base.Lockout() != 0 && o.limits[len(o.limits)-1].Tolerance() != 0 {
+				limit.failf("the layer's lockout applies to its overrides too, and a limit with a lockout cannot have a tolerance")
+			}
 			if id = limitID(len(o.limits)); limit.ok() {
 				ids[limit.text()] = id
 			}

@@ -33,6 +33,22 @@ func TestMostSpecificOverrideWins(t *testing.T) {
 	}
 }
 
+func TestToleranceInLayersAndOverrides(t *testing.T) {
+	p := parse(t, oneLayer("6000/min (token bucket, tolerance 50)", "key: query:k", "overrides:",
+		"- {caller: count, limit: 900}",
+		"- {caller: own, limit: 900 (tolerance 5)}",
+		"- {caller: exact, limit: 900 (tolerance 0)}",
+		"- {caller: period, limit: 900/h}"))
+	layer := p.Config().Layers[0]
+	assert.Equal(t, 50, layer.Limit.Tolerance())
+	assert.Contains(t, p.Markdown(), "(token bucket, tolerance 50)")
+	for caller, want := range map[string]int{"count": 50, "own": 5, "exact": 0, "period": 0} {
+		limit, ok := layer.LimitFor(request("/?k=" + caller))
+		require.True(t, ok)
+		assert.Equal(t, want, limit.Tolerance(), caller)
+	}
+}
+
 func TestOverridesByAddress(t *testing.T) {
 	text := oneLayer("10/min", "overrides:",
 		"- {caller: 203.0.113.9, limit: 1}",

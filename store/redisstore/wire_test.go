@@ -132,6 +132,15 @@ func TestLateCallSetsNoMark(t *testing.T) {
 	assert.Zero(t, r.client.DBSize(t.Context()).Val())
 }
 
+func TestAToleranceIsNothingToRedis(t *testing.T) {
+	exact := limiter.Check{Layer: "api", Key: "ann", Limit: limiter.TokenBucket(5, time.Hour), Cost: 1}
+	tolerant := exact
+	tolerant.Limit = exact.Limit.WithTolerance(50)
+	var names namer
+	assert.Equal(t, names.key(&exact), names.key(&tolerant))
+	assert.Equal(t, appendHeader(nil, header{}, []rule{{limit: exact.Limit}}), appendHeader(nil, header{}, []rule{{limit: tolerant.Limit}}))
+}
+
 func TestBadRepliesAreRefused(t *testing.T) {
 	for _, reply := range []any{nil, int64(1), "", "short", []any{}, []any{int64(1)}, []any{"", "short"}, []any{nil, "1234567"}} {
 		_, _, err := readReply(reply, nil)
