@@ -2,7 +2,7 @@ package redisstore
 
 import (
 	"context"
-	_ "embed"
+	"embed"
 	"fmt"
 	"strings"
 
@@ -12,30 +12,29 @@ import (
 )
 
 var (
-	//go:embed lua/codec.lua
-	codecLua string
-	//go:embed lua/header.lua
-	headerLua string
-	//go:embed lua/math.lua
-	mathLua string
-	//go:embed lua/window.lua
-	windowLua string
-	//go:embed lua/sliding.lua
-	slidingLua string
-	//go:embed lua/bucket.lua
-	bucketLua string
-	//go:embed lua/log.lua
-	logLua string
-	//go:embed lua/state.lua
-	stateLua string
-	//go:embed lua/limits.lua
-	limitsLua string
-	//go:embed lua/steps.lua
-	stepsLua string
+	//go:embed lua/*.lua
+	luaFiles embed.FS
 
-	script     = constantsLua() + codecLua + headerLua + mathLua + windowLua + slidingLua + bucketLua + logLua + stateLua + limitsLua + stepsLua
+	script     = constantsLua() + joinLua("main.lua")
 	scriptHash = redis.NewScript(script).Hash()
 )
+
+// joinLua returns a file of lua/, with the file that each "--include" line names in
+// its place.
+func joinLua(name string) string {
+	text, err := luaFiles.ReadFile("lua/" + name)
+	if err != nil {
+		panic(err) // The files are embedded, so every test would meet this.
+	}
+	var lua strings.Builder
+	for line := range strings.Lines(string(text)) {
+		if included, ok := strings.CutPrefix(strings.TrimSpace(line), "--include "); ok {
+			line = joinLua(included)
+		}
+		lua.WriteString(line)
+	}
+	return lua.String()
+}
 
 // constantsLua gives the script the numbers that it shares with Go.
 func constantsLua() string {
@@ -65,9 +64,10 @@ func constantsLua() string {
 		{"BACKDATED", int64(limiter.Backdated)},
 		{"LAST_CHECK", int64(stepLastCheck)},
 		{"SETTLE", int64(stepSettle)},
-		{"RESET", int64(stepReset)},
 		{"MARK", int64(stepMark)},
 		{"MARK_LIFE", markLife.Milliseconds()},
+		{"LIMIT_SIZE", ruleSize},
+		{"SHORT_SIZE", shortSize},
 		{"PLAIN", formPlain},
 		{"WITH_MORE", formWithMore},
 	} {

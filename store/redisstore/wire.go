@@ -15,6 +15,12 @@ import (
 
 const (
 	wideSize = 7
+	// ruleSize is an algorithm, a mode, four numbers and the ends of windows.
+	ruleSize = 1 + 2 + (4+windowEnds)*wideSize
+	// windowEnds is how many of a calendar limit's next windows the script is told of.
+	windowEnds = 3
+	// shortSize is the size of most stored states.
+	shortSize = 50
 	// lastTime is the last that Lua's numbers hold exactly. It is in the year 2255.
 	lastTime = 1 << 53
 	// maxChecks is the most checks in one call, and so in one request. A step
@@ -75,35 +81,52 @@ func appendBool(b []byte, yes bool) []byte {
 	return append(b, 0)
 }
 
+// appendHeader also tells the script which of its parts the call needs, since it
+// builds only those.
 func appendHeader(b []byte, h header, rules []rule) []byte {
-	b = appendWide(appendWide(appendWide(b, h.now), h.earliest), h.latest)
-	b = appendBool(appendBool(b, h.mustWrite), h.settles)
-	var sliding, bucket, window bool
+	all := h.settles
+	var window, sliding, bucket, log bool
 	for i := range rules {
-		switch rules[i].limit.Algorithm() {
+		l := &rules[i].limit
+		all = all || l.Lockout() != 0 || rules[i].mode&(limiter.ChargeRefused|limiter.Grant) != 0
+		switch l.Algorithm() {
+		case limiter.AlgorithmFixedWindow, limiter.AlgorithmAnchoredWindow,
+			limiter.AlgorithmDaily, limiter.AlgorithmWeekly, limiter.AlgorithmMonthly, limiter.AlgorithmYearly:
+			window = true
 		case limiter.AlgorithmSlidingWindow:
 			sliding = true
 		case limiter.AlgorithmTokenBucket:
 			bucket = true
-		case limiter.AlgorithmFixedWindow, limiter.AlgorithmAnchoredWindow,
-			limiter.AlgorithmDaily, limiter.AlgorithmWeekly, limiter.AlgorithmMonthly, limiter.AlgorithmYearly:
-			window = true
-		case limiter.AlgorithmSlidingLog, limiter.AlgorithmInFlight, limiter.AlgorithmUnlimited:
+		case limiter.AlgorithmSlidingLog, limiter.AlgorithmInFlight:
+			log = true
+		case limiter.AlgorithmUnlimited:
 		}
 	}
-	b = append(appendBool(appendBool(appendBool(b, sliding), bucket), window), byte(len(rules)))
+	b = appendWide(appendWide(appendWide(b, h.now), h.earliest), h.latest)
+	for _, flag := range [...]bool{h.mustWrite, all, window, sliding, bucket, log} {
+		b = appendBool(b, flag)
+	}
+	b = append(b, byte(len(rules)))
 	for i := range rules {
-		l := &rules[i].limit
-		b = binary.BigEndian.AppendUint16(append(b, byte(l.Algorithm())), uint16(rules[i].mode))
-		b = appendWide(appendWide(b, int64(l.Count())), int64(l.Burst()))
-		b = appendWide(appendWide(b, l.Period().Microseconds()), l.Lockout().Microseconds())
-		if l.Zone() != nil { // Lua has no time zones, so it picks from the next windows' ends
-			end := h.earliest
-			for range 3 {
-				end = windowEnd(*l, end)
-				b = appendWide(b, end)
-			}
-		}
+		b = appendRule(b, &rules[i], h.earliest)
+	}
+	return b
+}
+
+// appendRule appends ruleSize bytes. Lua has no time zones, so it picks from the ends
+// of the calendar windows that follow earliest. Other limits have zeros there.
+func appendRule(b []byte, r *rule, earliest int64) []byte {
+	l := &r.limit
+	b = binary.BigEndian.AppendUint16(append(b, byte(l.Algorithm())), uint16(r.mode))
+	b = appendWide(appendWide(b, int64(l.Count())), int64(l.Burst()))
+	b = appendWide(appendWide(b, l.Period().Microseconds()), l.Lockout().Microseconds())
+	if l.Zone() == nil {
+		return append(b, make([]byte, windowEnds*wideSize)...)
+	}
+	end := earliest
+	for range windowEnds {
+		end = windowEnd(*l, end)
+		b = appendWide(b, end)
 	}
 	return b
 }
@@ -153,21 +176,49 @@ func appendMark(b []byte, key, steps int) []byte {
 // readReply returns the value that the script found in each key, in the memory of
 // values, and the script's time. An absent key has the value "". There are no values
 // if the script did nothing because of its clock.
+//
+// The reply is the values and then the time. Mostly they are joined in one string, which
+// is quicker to send and to read than a list. A call with a log gets a list, because
+// joining copies each value.
 func readReply(reply any, values []string) (found []string, now int64, err error) {
-	parts, _ := reply.([]any)
+	var rest string
 	found = values[:0]
-	for _, part := range parts {
-		value, ok := part.(string)
-		if !ok {
-			return nil, 0, errBadReply
+	switch reply := reply.(type) {
+	case string:
+		found, rest = splitValues(found, reply)
+	case []any:
+		for i, part := range reply {
+			text, ok := part.(string)
+			if !ok {
+				return nil, 0, errBadReply
+			}
+			if rest = text; i < len(reply)-1 {
+				found = append(found, text)
+			}
 		}
-		found = append(found, value)
 	}
-	last := len(found) - 1
-	if last < 0 || len(found[last]) != wideSize {
+	if len(rest) != wideSize {
 		return nil, 0, errBadReply
 	}
-	return found[:last], readNumber(found[last]), nil
+	return found, readNumber(rest), nil
+}
+
+// splitValues appends the values that are joined in text, and returns what follows them.
+// A value of shortSize stands as it is, and starts with its form. Any other follows a
+// zero and four bytes of size.
+func splitValues(values []string, text string) (found []string, rest string) {
+	const prefixSize = 5
+	for len(text) > wideSize {
+		size := int64(shortSize)
+		if text[0] == 0 {
+			size, text = readNumber(text[:prefixSize]), text[prefixSize:]
+		}
+		if size > int64(len(text)) {
+			return nil, ""
+		}
+		values, text = append(values, text[:size]), text[size:]
+	}
+	return values, text
 }
 
 func readNumber(text string) (n int64) {

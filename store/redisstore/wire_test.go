@@ -142,7 +142,10 @@ func TestAToleranceIsNothingToRedis(t *testing.T) {
 }
 
 func TestBadRepliesAreRefused(t *testing.T) {
-	for _, reply := range []any{nil, int64(1), "", "short", []any{}, []any{int64(1)}, []any{"", "short"}, []any{nil, "1234567"}} {
+	for _, reply := range []any{
+		nil, int64(1), "", "short", "\x02 cut short", "\x00\xff\xff\xff\xff1234567", "\x00\x00\x00\x00\x031234567",
+		[]any{}, []any{int64(1)}, []any{"", "short"}, []any{nil, "1234567"},
+	} {
 		_, _, err := readReply(reply, nil)
 		assert.ErrorIs(t, err, errBadReply, "%#v", reply)
 	}

@@ -1,40 +1,40 @@
--- The token bucket. See limiter/bucket.go. A moment is two numbers, and stands
--- for ceil - slack/count microseconds. The count that it was written under is low.
-local rescale = usesBucket == 1 and function(now, to, expires, used)
-  local whole, part = mulDiv(low, expires - now, to)
-  part = part - math.min(used, low - 1)
-  local slack = -part % to
-  local ceil, latest = now + whole + (part + slack) / to, now + 2 * 366 * 86400e6
-  low = to
-  if ceil > latest then return latest, 0 end
-  return ceil, slack
-end
+-- The token bucket. See limiter/bucket.go. A moment is two numbers, and stands for
+-- ceil - slack/count microseconds. The bucket is full again at the moment in expires
+-- and used. The count that it was written under is low.
+local chargeBucket, bucket
 
-local tokenBucket = usesBucket == 1 and function(all, count, period, capacity)
-  local function charge(now, units, force, expires, used, aux)
-    if count == 0 then return 0, expires, used, aux end
+if usesBucket == 1 then
+  function chargeBucket(units, force)
+    if count == 0 then return 0 end
     local room, slack = capacity, used < count and used or count - 1
     if expires ~= 0 then
-      local missing, part = mulDiv(count, expires - now - 1, period)
+      local missing, part = mulDiv(count, expires - time - 1, period)
       part = part + count - slack + period - 1
       room = room - missing - (part - part % period) / period
     end
-    if units == 0 or room < units and not force then return room, expires, used, aux end
+    if units == 0 or room < units and not force then return room end
     if expires == 0 then
-      expires = now
-      aux = now % 2 ^ 32
+      expires = time
+      aux = time % 2 ^ 32
     end
-    low = count
     local whole, part = mulDiv(units, period, count)
     if part > slack then
       whole = whole + 1
       slack = slack + count
     end
-    local latest = now + 2 * 366 * 86400e6 -- the most that a bucket is overdrawn
-    if expires + whole > latest then return room, latest, 0, aux end
-    return room, expires + whole, slack - part, aux
+    expires = expires + whole
+    used = slack - part
+    low = count
+    if expires > time + MAX_DEBT then
+      expires = time + MAX_DEBT
+      used = 0
+    end
+    return room
   end
-  if not all then return charge end
+end
+
+if usesBucket == 1 and needsAll == 1 then
+  bucket = {}
 
   -- Returns the moment moved by the time that units take to refill: on if they
   -- are above 0, and back if below.
@@ -52,7 +52,7 @@ local tokenBucket = usesBucket == 1 and function(all, count, period, capacity)
     return ceil, slack
   end
 
-  local function fullAt(expires, used) return expires, math.min(used, count - 1) end
+  local function fullAt() return expires, math.min(used, count - 1) end
 
   local function before(ceil, slack, otherCeil, otherSlack)
     return ceil < otherCeil or ceil == otherCeil and slack > otherSlack
@@ -63,50 +63,49 @@ local tokenBucket = usesBucket == 1 and function(all, count, period, capacity)
     return ceil, slack
   end
 
-  local function roomAt(_, cost, expires, used)
-    return (shift(cost - capacity, fullAt(expires, used)))
+  -- Adds units, but forgives what would make a request of this cost wait for over a period.
+  local function addCapped(units, cost)
+    if count == 0 then return end
+    local cap, capSlack = shift(capacity - cost, time + period, 0)
+    local full, fullSlack = fullAt()
+    if not before(full, fullSlack, cap, capSlack) then return end
+    used = fullSlack
+    chargeBucket(units, true)
+    if before(expires, used, cap, capSlack) then return end
+    expires = cap
+    used = capSlack
   end
 
-  local function addRefused(now, cost, expires, used, aux, units)
-    local latest, latestSlack = shift(capacity - cost, now + period, 0)
-    local full, fullSlack = fullAt(expires, used)
-    if not before(full, fullSlack, latest, latestSlack) then return expires, used, aux end
-    local _, ceil, slack, refunded = charge(now, units or cost, true, full, fullSlack, aux)
-    if before(ceil, slack, latest, latestSlack) then return ceil, slack, refunded end
-    return latest, latestSlack, refunded
-  end
-
-  local function refilledAt(receipt, aux)
+  local function refilledAt(receipt)
     local queued, queuedSlack = shift(-((aux - receipt.aux) % 2 ^ 32), receipt.expires - 1, 0)
     return later(queued, queuedSlack, shift(receipt.units, receipt.at, 0))
   end
 
-  local function refund(now, units, receipt, expires, used, aux)
-    if count == 0 then return expires, used, aux end
-    local refilled, refilledSlack = refilledAt(receipt, aux)
-    if refilled <= now then return expires, used, aux end
-    local full, fullSlack = fullAt(expires, used)
-    local least, leastSlack = shift(0, full - (refilled - now), fullSlack - refilledSlack)
-    local ceil, slack = later(least, leastSlack, shift(-units, full, fullSlack))
-    return ceil, slack, (aux + units) % 2 ^ 32
+  function bucket.roomAt(cost) return (shift(cost - capacity, fullAt())) end
+
+  function bucket.addRefused(cost) addCapped(cost, cost) end
+
+  function bucket.addPast(units) addCapped(units, 1) end
+
+  function bucket.refund(units, receipt)
+    if count == 0 then return end
+    local refilled, refilledSlack = refilledAt(receipt)
+    if refilled <= time then return end
+    local full, fullSlack = fullAt()
+    local least, leastSlack = shift(0, full - (refilled - time), fullSlack - refilledSlack)
+    expires, used = later(least, leastSlack, shift(-units, full, fullSlack))
+    aux = (aux + units) % 2 ^ 32
   end
 
-  local function addPast(now, units, _, expires, used, aux)
-    if count == 0 then return expires, used, aux end
-    return addRefused(now, 1, expires, used, aux, units)
+  -- Sets count to the one that the bucket is written under, for settling a charge from
+  -- before that change. Returns what then stands for the charge's receipt.
+  function bucket.takeWrittenCount(receipt)
+    if low > count then
+      receipt.expires = receipt.at + mulDiv(count, math.max(receipt.expires - receipt.at, 0), low)
+      count = low
+    end
+    local left = mulDiv(count, math.min(math.max(refilledAt(receipt) - time, 0), MAX_DEBT), low)
+    count = low
+    return {at = 0, expires = time + math.min(left, MAX_DEBT) + 1, aux = aux, units = 0}
   end
-
-  return charge, roomAt, addRefused, refund, nil, refilledAt, addPast
 end
-
--- Returns l at the count that the bucket is written under, for settling a charge from
--- before that change, and what then stands for the charge's receipt.
-local afterChange = usesBucket == 1 and settles == 1 and function(l, receipt, now, aux)
-  local MOST, faster = 2 * 366 * 86400e6, math.max(l.rate, low)
-  if low > l.rate then receipt.expires = receipt.at + mulDiv(l.rate, math.max(receipt.expires - receipt.at, 0), low) end
-  local refilled = select(6, tokenBucket(true, faster, l.period, 0))(receipt, aux)
-  local left = math.min((mulDiv(faster, math.min(math.max(refilled - now, 0), MOST), low)), MOST)
-  local charge, _, _, refund = tokenBucket(true, low, l.period, 0)
-  return {charge = charge, refund = refund, renews = l.renews}, {at = 0, expires = now + left + 1, aux = aux, units = 0}
-end
-

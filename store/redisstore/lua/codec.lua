@@ -1,13 +1,3 @@
--- These files are joined into one script, the twin of limiter.State in Go. It
--- makes the same changes to a state and works out no results: it replies with
--- the states as it found them, and Go replays the call on those. Names in
--- capitals that no file defines come from script.go.
---
--- Redis builds every function and table anew on each call, and that is most of
--- what a call costs. So a counter is three plain values (expires, used, aux),
--- and what few calls need is built only by those. Nothing assigns several
--- variables from one another at once, which miniredis gets wrong.
-
 -- All numbers travel as big-endian unsigned integers, since Lua's own text
 -- keeps only 14 digits. Times are Unix microseconds in seven bytes.
 local binary = rawget(_G, 'struct')
@@ -42,4 +32,3 @@ if not binary then -- miniredis, which applications use in their tests
   end
 end
 local encode, decode = binary.pack, binary.unpack
-

@@ -15,20 +15,3 @@ local function mulDiv(a, b, d)
   end
   return quotient + (b - part) / d * a, remainder
 end
-
--- The Detail of the counter at hand, in two halves. The methods below change it
--- in place, which is cheaper than passing it to each and back.
-local high, low = 0, 0
-
--- The files that follow each return the methods of limiter/counter.go for one
--- limit. All methods take the state's time first and the counter last.
---
---   charge(now, units, force)    the room there was, and the counter with the
---                                units added if they fit or are forced
---
--- and, only when the call asks for all of them:
---
---   roomAt(now, cost)            when a cost that does not fit now will
---   addRefused(now, cost)        the counter with a refusal charged
---   refund(now, units, receipt)  the counter with units given back
-

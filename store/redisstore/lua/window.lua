@@ -1,39 +1,50 @@
--- Fixed windows. See limiter/window.go. An anchored or calendar window says
--- when one that opens now would end.
-local fixedWindow = usesWindow == 1 and function(all, count, period, windowEnd)
-  local function charge(now, units, force, expires, used)
+-- Fixed windows: aligned, anchored or of the calendar. See limiter/window.go.
+-- The units granted are high and low.
+local chargeWindow, window
+
+if usesWindow == 1 then
+  function chargeWindow(units, force)
     local room = count + high * 2 ^ 32 + low - used
-    if not force and (room < units or units == 0) then return room, expires, used, 0 end
-    if expires == 0 then expires = windowEnd and windowEnd(now) or now - now % period + period end
+    if not force and (room < units or units == 0) then return room end
+    if expires == 0 then
+      if kind == FIXED_WINDOW then
+        expires = time - time % period + period
+      elseif kind == ANCHORED_WINDOW then
+        expires = time + period
+      else
+        local first, second, third = decode('>I7I7I7', input, endsAt)
+        expires = first > time and first or second > time and second or third
+      end
+    end
     used = used + units
-    return room, expires, used < 4e15 and used or 4e15, 0
+    if used > 4e15 then used = 4e15 end
+    return room
   end
-  if not all then return charge end
+end
 
-  local function roomAt(_, _, expires) return expires end
+if usesWindow == 1 and needsAll == 1 then
+  window = {}
 
-  local function addRefused(now, cost, expires, used)
-    return select(2, charge(now, cost, cost > 0, expires, used))
+  function window.roomAt() return expires end
+
+  function window.addRefused(cost) chargeWindow(cost, cost > 0) end
+
+  function window.addPast(units, receipt)
+    local opens = expires == 0
+    chargeWindow(units, true)
+    if opens then expires = math.min(expires, receipt.expires) end
   end
 
-  local function refund(_, units, receipt, expires, used)
-    if expires ~= receipt.expires then return expires, used, 0 end
-    if used <= units and high + low == 0 then return 0, 0, 0 end
-    return expires, math.max(used - units, 0), 0
+  function window.refund(units, receipt)
+    if expires ~= receipt.expires then return end
+    used = math.max(used - units, 0)
+    if used + high + low == 0 then expires = 0 end
   end
 
-  local function grant(now, units, expires, used)
+  function window.grant(units)
     local credit = math.min(high * 2 ^ 32 + low + math.min(units, 1e15), 1e15)
     low = credit % 2 ^ 32
     high = (credit - low) / 2 ^ 32
-    return select(2, charge(now, 0, units > 0, expires, used))
+    chargeWindow(0, units > 0)
   end
-
-  local function addPast(now, units, receipt, expires, used)
-    local _, ends, sum = charge(now, units, true, expires, used)
-    return expires == 0 and math.min(ends, receipt.expires) or ends, sum, 0
-  end
-
-  return charge, roomAt, addRefused, refund, grant, nil, addPast
 end
-
