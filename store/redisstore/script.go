@@ -3,7 +3,8 @@ package redisstore
 import (
 	"context"
 	"embed"
-	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -15,7 +16,7 @@ var (
 	//go:embed lua/*.lua
 	luaFiles embed.FS
 
-	script     = constantsLua() + joinLua("main.lua")
+	script     = withConstants(joinLua("main.lua"))
 	scriptHash = redis.NewScript(script).Hash()
 )
 
@@ -36,44 +37,46 @@ func joinLua(name string) string {
 	return lua.String()
 }
 
-// constantsLua gives the script the numbers that it shares with Go.
-func constantsLua() string {
-	var lua strings.Builder
-	for _, constant := range []struct {
-		name  string
-		value int64
-	}{
-		{"FIXED_WINDOW", int64(limiter.AlgorithmFixedWindow)},
-		{"ANCHORED_WINDOW", int64(limiter.AlgorithmAnchoredWindow)},
-		{"SLIDING_WINDOW", int64(limiter.AlgorithmSlidingWindow)},
-		{"TOKEN_BUCKET", int64(limiter.AlgorithmTokenBucket)},
-		{"SLIDING_LOG", int64(limiter.AlgorithmSlidingLog)},
-		{"IN_FLIGHT", int64(limiter.AlgorithmInFlight)},
-		{"DAILY", int64(limiter.AlgorithmDaily)},
-		{"MONTHLY", int64(limiter.AlgorithmMonthly)},
-		{"WEEKLY", int64(limiter.AlgorithmWeekly)},
-		{"YEARLY", int64(limiter.AlgorithmYearly)},
-		{"PEEK", int64(limiter.Peek)},
-		{"SHADOW", int64(limiter.Shadow)},
-		{"CHARGE_REFUSED", int64(limiter.ChargeRefused)},
-		{"PROVISIONAL", int64(limiter.Provisional)},
-		{"RENEW", int64(limiter.Renew)},
-		{"NO_LOCKOUT", int64(limiter.NoLockout)},
-		{"GRANT", int64(limiter.Grant)},
-		{"BLOCK", int64(limiter.Block)},
-		{"BACKDATED", int64(limiter.Backdated)},
-		{"LAST_CHECK", int64(stepLastCheck)},
-		{"SETTLE", int64(stepSettle)},
-		{"MARK", int64(stepMark)},
-		{"MARK_LIFE", markLife.Milliseconds()},
-		{"LIMIT_SIZE", ruleSize},
-		{"SHORT_SIZE", shortSize},
-		{"PLAIN", formPlain},
-		{"WITH_MORE", formWithMore},
-	} {
-		fmt.Fprintf(&lua, "local %s = %d\n", constant.name, constant.value)
+// withConstants puts in the numbers that the script shares with Go. As variables they
+// would cost time on every call.
+func withConstants(lua string) string {
+	constants := map[string]int64{
+		"FIXED_WINDOW":    int64(limiter.AlgorithmFixedWindow),
+		"ANCHORED_WINDOW": int64(limiter.AlgorithmAnchoredWindow),
+		"SLIDING_WINDOW":  int64(limiter.AlgorithmSlidingWindow),
+		"TOKEN_BUCKET":    int64(limiter.AlgorithmTokenBucket),
+		"SLIDING_LOG":     int64(limiter.AlgorithmSlidingLog),
+		"IN_FLIGHT":       int64(limiter.AlgorithmInFlight),
+		"DAILY":           int64(limiter.AlgorithmDaily),
+		"MONTHLY":         int64(limiter.AlgorithmMonthly),
+		"WEEKLY":          int64(limiter.AlgorithmWeekly),
+		"YEARLY":          int64(limiter.AlgorithmYearly),
+		"PEEK":            int64(limiter.Peek),
+		"SHADOW":          int64(limiter.Shadow),
+		"CHARGE_REFUSED":  int64(limiter.ChargeRefused),
+		"PROVISIONAL":     int64(limiter.Provisional),
+		"RENEW":           int64(limiter.Renew),
+		"NO_LOCKOUT":      int64(limiter.NoLockout),
+		"GRANT":           int64(limiter.Grant),
+		"BLOCK":           int64(limiter.Block),
+		"BACKDATED":       int64(limiter.Backdated),
+		"LAST_CHECK":      int64(stepLastCheck),
+		"SETTLE":          int64(stepSettle),
+		"MARK":            int64(stepMark),
+		"MARK_LIFE":       markLife.Milliseconds(),
+		"LIMIT_SIZE":      ruleSize,
+		"SHORT_SIZE":      shortSize,
+		"PLAIN":           formPlain,
+		"WITH_MORE":       formWithMore,
+		"TICKS":           64_800,                               // in a sliding window
+		"MAX_DEBT":        2 * limiter.MaxPeriod.Microseconds(), // the furthest that a bucket is overdrawn
 	}
-	return lua.String()
+	return regexp.MustCompile(`\b[A-Z_]+\b`).ReplaceAllStringFunc(lua, func(name string) string {
+		if value, ok := constants[name]; ok {
+			return strconv.FormatInt(value, 10)
+		}
+		return name
+	})
 }
 
 // A scriptCmd is a command that go-redis never sends twice. Left to itself it

@@ -17,10 +17,12 @@ elseif blocks then
   lockedUntil = math.max(lockedUntil, time + lockout)
   touched = true
 elseif lockedUntil > 0
-  or cost > capacity and not (charge == chargeWindow and cost <= capacity + high * 2 ^ 32 + low - used) then
+  or cost > capacity and (kind == SLIDING_WINDOW or kind == TOKEN_BUCKET or keepsLog
+    or cost > capacity + high * 2 ^ 32 + low - used) then
   refuses = not shadows -- Go sends "never" as a cost above any capacity, and only credit makes room for that
 else
-  local room = charge(refused and 0 or cost)
+  local units, force, tick, room = refused and 0 or cost, nil, nil, nil
+  --include charge.lua
   if room >= cost and not refused then
     if lockout > 0 then pend(expires, cost) end
     touched = true

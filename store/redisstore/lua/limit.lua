@@ -1,25 +1,27 @@
 -- Takes   limit, the number of one of the call's limits.
--- Leaves  that as the limit at hand, with its mode and its arithmetic.
+-- Leaves  that as the limit at hand, with its mode and its algorithm.
 local flags
+local known = limits and limits[limit]
 loaded = limit
-kind, flags, count, capacity, period, lockout, endsAt = decode('>BI2I7I7I7I7', input, limitsAt + (limit - 1) * LIMIT_SIZE)
 
-keepsLog = false
-if kind == SLIDING_WINDOW then
-  charge = chargeSliding
-  algorithm = sliding
-elseif kind == TOKEN_BUCKET then
-  charge = chargeBucket
-  algorithm = bucket
-elseif kind == FIXED_WINDOW or kind == ANCHORED_WINDOW or kind == DAILY or kind == WEEKLY or kind == MONTHLY or kind == YEARLY then
-  charge = chargeWindow
-  algorithm = window
-elseif kind == SLIDING_LOG or kind == IN_FLIGHT then
-  charge = chargeLog
-  algorithm = logs
-  keepsLog = true
+if known then
+  kind, flags, count, capacity, period, lockout, endsAt, keepsLog, algorithm =
+    known[1], known[2], known[3], known[4], known[5], known[6], known[7], known[8], known[9]
 else
-  return redis.error_reply('ERR ratelayer has no arithmetic for algorithm ' .. kind)
+  kind, flags, count, capacity, period, lockout, endsAt = decode('>BI2I7I7I7I7', input, limitsAt + (limit - 1) * LIMIT_SIZE)
+  keepsLog = kind == SLIDING_LOG or kind == IN_FLIGHT
+  if kind == SLIDING_WINDOW then
+    algorithm = sliding
+  elseif kind == TOKEN_BUCKET then
+    algorithm = bucket
+  elseif keepsLog then
+    algorithm = logs
+  elseif kind == FIXED_WINDOW or kind == ANCHORED_WINDOW or kind == DAILY or kind == WEEKLY or kind == MONTHLY or kind == YEARLY then
+    algorithm = window
+  else
+    return redis.error_reply('ERR ratelayer has no arithmetic for algorithm ' .. kind)
+  end
+  if limits then limits[limit] = {kind, flags, count, capacity, period, lockout, endsAt, keepsLog, algorithm} end
 end
 
 if flags ~= mode then

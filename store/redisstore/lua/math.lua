@@ -15,3 +15,11 @@ local function mulDiv(a, b, d)
   end
   return quotient + (b - part) / d * a, remainder
 end
+
+-- Returns the times of the first and last unit in a sliding window's span, from the
+-- start of a window of this length.
+local function times(span, length)
+  local back = span % 65536
+  local first = (span - back) / 65536
+  return (mulDiv(first, length, TICKS)), (mulDiv(TICKS - back > first and TICKS - back or first, length, TICKS))
+end

@@ -6,7 +6,8 @@
 local value = values[key]
 local size = value and #value or 0
 local form, logAt
-lockedUntil, pendingExpires, pendingUsed, pendingLog = 0, 0, 0, ''
+lockedUntil = 0
+pendingExpires, pendingUsed, pendingLog = 0, 0, ''
 
 if size == SHORT_SIZE and not keepsLog then
   local pendingSize

@@ -20,9 +20,9 @@ elseif not backdated then
   end
   if renews then
     refund(charged, receipt)
-    charge(charged, charged > 0)
+    if charged > 0 then add(charged) end
   elseif cost > charged then
-    charge(cost - charged, true)
+    add(cost - charged)
   elseif not void then
     refund(charged - cost, receipt)
   end

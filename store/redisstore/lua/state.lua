@@ -5,18 +5,8 @@ local kind, count, capacity, period, lockout, endsAt, keepsLog
 -- Its mode, and what follows from that.
 local mode, peeks, shadows, chargesRefused, provisional, renews, sparesLockout, grants, blocks, backdated = 0
 
--- Its arithmetic, from the algorithm's file. These are the methods of
--- limiter/counter.go, and they change the state at hand in place.
---
---   charge(units, force)   adds units if they fit or are forced, and returns the room there was
---
--- The table is there only when the call needs all:
---
---   algorithm.roomAt(cost)             returns when a cost that does not fit now will
---   algorithm.addRefused(cost)         charges a refusal
---   algorithm.addPast(units, receipt)  charges what was admitted at the receipt's time
---   algorithm.refund(units, receipt)   gives units back
-local charge, algorithm
+-- Its algorithm's methods, if the call needs all.
+local algorithm
 
 -- The state at hand, which read.lua sets and write.lua stores. See limiter/state.go.
 local expires, used, aux, era, log -- the counter
@@ -34,9 +24,6 @@ local MORE, MORE_SIZE = '>I7I7I4I4', 22
 local CARRIERS, CARRIERS_SIZE = '>I3I4I4I3I4I4I7I4', 33
 local ENTRY, ENTRY_SIZE = '>I7I4', 11
 local SHORT = '>BI5I7I7I4I4I7I7I4I4'
-
--- The furthest that a bucket is overdrawn, or that a reported lockout lasts.
-local MAX_DEBT = 2 * 366 * 86400e6
 
 -- No state that this script writes reaches further ahead.
 local horizon = now + 2 * MAX_DEBT

@@ -13,6 +13,7 @@ local values, extended, newMarks = {unpack(found)}, nil, nil
 local at, last = limitsAt + limitCount * LIMIT_SIZE, #input
 local MARKED = '1' -- the value of a mark
 local loaded -- the number of the limit at hand
+local limits = limitCount > 1 and #keys > limitCount and {} -- those read so far, if they are likely to come again
 local skips = 0 -- how many more settlements are repeats
 
 -- A request is a run of checks, which are charged as they come. If one then refuses
