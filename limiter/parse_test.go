@@ -97,7 +97,7 @@ var limitMistakes = map[string][]string{
 	"cannot have a tolerance":  {"1 in flight (tolerance 1)", "1/s (lockout 1m, tolerance 1)"},
 	"tolerance is not a whole": {"1/s (tolerance)", "1/s (tolerance -1)", "1/s (tolerance 5%)", "1/s (tolerance 10ms)"},
 	"tolerance is above":       {"1/s (tolerance 1000000001)", "1/s (tolerance 4294967297)"},
-	"tolerance N":              {"1/s (tolerence 5)"},
+	"tolerance N":              {"1/s (slack 5)"},
 	"longer than 256 bytes":    {"1/s" + strings.Repeat(" ", 256)},
 }
 

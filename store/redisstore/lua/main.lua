@@ -3,7 +3,8 @@
 -- call on those.
 --
 -- script.go replaces each "--include" line with the file that it names, and each
--- name in capitals that no file defines with its number.
+-- name in capitals that no file defines with its number. To follow a call, start at
+-- steps.lua.
 --
 -- Redis builds every function and table anew on each call. So the stages of a step
 -- are files and not functions, the state at hand is plain variables, and what few

@@ -8,7 +8,7 @@
 -- since a mark would then drop settlements that were never made.
 if newMarks then
   call('SETRANGE', keys[next(newMarks)], '0', '')
-  for key in pairs(newMarks) do call('SET', keys[key], MARKED, 'PX', 'MARK_LIFE') end
+  for key in pairs(newMarks) do call('SET', keys[key], MARKED, 'PX', string.format('%d', MARK_LIFE)) end
 end
 
 -- This write leaves a key that exists alone, and an empty one reads as fresh.

@@ -1,5 +1,6 @@
 -- The sliding window. See limiter/sliding.go. The last window that was charged has
 -- its units in used and its span in low, and the one before has them in aux and high.
+-- A window is TICKS long in ticks, so times(span, TICKS) gives a span's ticks.
 sliding = {}
 
 -- Returns the first time in their window at which units weigh no more than most.
