@@ -33,8 +33,8 @@ func Settle(ctx context.Context, layer string, cost int) error {
 //
 // The result says what is left. Stop when its Remaining is 0; it is not Allowed once
 // the caller is overdrawn. If the layer does not limit this request, the result is
-// unlimited. If the store fails, the result is Degraded and goes by this request's
-// own units. That is an error only if the layer fails closed. The other errors are
+// unlimited. If the store fails, the result is Degraded and goes by what was last
+// known. That is an error only if the layer fails closed. The other errors are
 // those of [Settle].
 func Charge(ctx context.Context, layer string, units int) (limiter.Result, error) {
 	res := limiter.Result{Allowed: true, Limit: math.MaxInt, Remaining: math.MaxInt}

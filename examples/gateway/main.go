@@ -84,6 +84,7 @@ func run(ctx context.Context, s settings, out io.Writer, logger *slog.Logger) er
 	if err != nil {
 		return err
 	}
+	defer demo.Flush(store)
 	collector, logRefusal := metrics.New(store), refusalLogger(logger)
 	mw, current, err := followPolicy(ctx, s.policy, policy.Options{
 		Store:    collector.Store(),

@@ -31,6 +31,7 @@ func run(addr, grpcAddr, redisURL string) error {
 	if err != nil {
 		return err
 	}
+	defer demo.Flush(store)
 	mw, err := newLimits(store)
 	if err != nil {
 		return err

@@ -73,5 +73,9 @@ func (s scrape) flag(desc *prometheus.Desc, set bool) {
 	if set {
 		n = 1
 	}
+	s.gauge(desc, n)
+}
+
+func (s scrape) gauge(desc *prometheus.Desc, n float64) {
 	s <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, n)
 }

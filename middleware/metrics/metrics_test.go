@@ -196,11 +196,36 @@ func TestOutage(t *testing.T) {
 		for range 20 {
 			get(t.Context(), handler, "/?k=2")
 		}
+		time.Sleep(3 * time.Second)
 		series, _ = scrape(t, m)
 		assert.Positive(t, series["store_errors_total"])
-		for name, want := range map[string]float64{"store_breaker_open": 1, "degraded_decisions_total a": 20, "memory_keys": 1} {
+		for name, want := range map[string]float64{
+			"store_breaker_open": 1, "degraded_decisions_total a": 20, "memory_keys": 2, "outbox_entries": 1, "outbox_age_seconds": 3,
+		} {
 			assert.InDelta(t, want, series[name], 0, name)
 		}
+	})
+}
+
+// A slowStore answers after the deadline.
+type slowStore struct{ limiter.Store }
+
+func (s slowStore) Decide(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func TestMissedDeadlinesAndDroppedEntries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, err := failover.New(slowStore{}, failover.Config{Logger: silent, Local: memstore.Config{MaxEntries: 1}})
+		require.NoError(t, err)
+		m := metrics.New(store)
+		layer := middleware.Layer{Name: "a", Limit: limiter.FixedWindow(1, time.Minute), Key: middleware.Query("k")}
+		get(t.Context(), newHandler(t, m, layer), "/?k=1", "/?k=2")
+		series, _ := scrape(t, m)
+		assert.InDelta(t, 2, series["store_late_decisions_total"], 0)
+		assert.InDelta(t, 1, series["outbox_dropped_total"], 0)
+		time.Sleep(time.Hour) // for the calls that were left behind
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -44,6 +45,7 @@ func Main(name, try string, build func(limiter.Store) (http.Handler, error)) {
 		fmt.Printf("%s is listening on %s. Try:\n\n  %s\n\n", name, url, strings.ReplaceAll(try, "URL", url))
 	})
 	stop()
+	Flush(store)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -58,7 +60,29 @@ func Store(namespace, redisURL string) (limiter.Store, error) {
 	if err != nil { // its text can quote a password
 		return nil, errors.New("-redis: want a URL such as redis://host:port, with any password percent-encoded")
 	}
-	return redisstore.New(redis.NewClient(options), redisstore.Config{Namespace: namespace})
+	store, err := redisstore.New(redis.NewClient(options), redisstore.Config{Namespace: namespace})
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), redisPatience)
+	defer cancel()
+	if err := store.Check(ctx); err != nil { // The service starts all the same, and counts alone until that is cured.
+		slog.Error("Redis cannot share the limits", "error", err)
+	}
+	return store, nil
+}
+
+const redisPatience = 3 * time.Second
+
+// Flush tells Redis what only this process knows. Call it after the last request.
+func Flush(store limiter.Store) {
+	if shared, ok := store.(*redisstore.Store); ok {
+		ctx, cancel := context.WithTimeout(context.Background(), redisPatience)
+		defer cancel()
+		if err := shared.Flush(ctx); err != nil {
+			slog.Error("Redis has not heard of every request", "error", err)
+		}
+	}
 }
 
 // Serve tells listening the server's URL, and serves until ctx ends. It then
