@@ -210,7 +210,7 @@ func TestOutage(t *testing.T) {
 // A slowStore answers after the deadline.
 type slowStore struct{ limiter.Store }
 
-func (s slowStore) Decide(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
+func (slowStore) Decide(ctx context.Context, _ []limiter.Check, _ []limiter.Result) error {
 	<-ctx.Done()
 	return ctx.Err()
 }

@@ -47,7 +47,7 @@ func (e *entry) ready() bool {
 		if earlier == e || !e.givesBack() {
 			break
 		}
-		if earlier.isSum() {
+		if earlier.isSum {
 			return false
 		}
 	}

@@ -30,10 +30,10 @@ type entry struct {
 	receipt limiter.Receipt
 	// until is when it no longer matters.
 	until int64
-	// first is the time of the first units in a sum, and weighed what they all weigh in the
-	// mirror. degraded says that some were admitted because the store failed.
-	first, weighed int64
-	degraded       bool
+	// isSum marks units that were admitted on the mirror. first is the time of the first, weighed
+	// is what they all weigh there, and degraded says that some passed because the store failed.
+	first, weighed  int64
+	isSum, degraded bool
 
 	serial uint64
 	since  time.Duration
@@ -59,15 +59,12 @@ func (e *entry) frozen() bool { return e.sending || e.parcel != nil }
 
 func (e *entry) givesBack() bool { return e.check.Cost >= 0 && int64(e.check.Cost) < e.receipt.Units }
 
-// isSum reports that the entry is units which were admitted on the mirror.
-func (e *entry) isSum() bool { return e.check.Mode == limiter.Backdated && e.receipt.Units == 0 }
-
 // size is the entry's share of the outbox. A caller chooses how long a key is.
 func (e *entry) size() int { return 1 + (len(e.check.Key)+len(e.check.Scope))/512 }
 
 func (e *entry) applyTo(state *limiter.State, now int64) {
 	c := e.check
-	if e.isSum() {
+	if e.isSum {
 		c.Cost = int(e.weighed)
 	}
 	state.Settle(&c, now, &limiter.Result{Receipt: e.receipt})
@@ -83,7 +80,7 @@ func (e *entry) notify() {
 // unconfirmed returns the units that were admitted on the mirror and have yet to be confirmed.
 func (a *account) unconfirmed() (units int64) {
 	for _, e := range a.entries {
-		if e.isSum() {
+		if e.isSum {
 			units += int64(e.check.Cost)
 		}
 	}
@@ -111,7 +108,7 @@ func (ch *charge) window(c *limiter.Check) int64 {
 // openSum returns the sum for a window that can still be changed, or nil. A bucket has no windows.
 func (a *account) openSum(c *limiter.Check, window int64) *entry {
 	for _, e := range slices.Backward(a.entries) {
-		if e.isSum() && !e.frozen() && (e.receipt.Expires == window || c.Limit.Algorithm() == limiter.AlgorithmTokenBucket) {
+		if e.isSum && !e.frozen() && (e.receipt.Expires == window || c.Limit.Algorithm() == limiter.AlgorithmTokenBucket) {
 			return e
 		}
 	}
@@ -131,7 +128,7 @@ func (s *Store) oweUnits(a *account, c *limiter.Check, ch charge, sv *server, el
 	e := a.openSum(c, window)
 	if e == nil {
 		e = s.newEntry(a, c, elapsed)
-		e.check.Mode, e.check.Cost, e.first = limiter.Backdated, 0, ch.At
+		e.check.Mode, e.check.Cost, e.isSum, e.first = limiter.Backdated, 0, true, ch.At
 		if e.size() == 1 { // otherwise a delivery finds the server, and shortens the entry
 			e.server = sv
 		}

@@ -86,7 +86,7 @@ func (s *Store) hasten(h *haste) (sh *shipment, changed <-chan struct{}, failing
 			if !e.server.failing() && (own || h.own == nil) && (e.sending || awaited == nil || !awaited.sending) {
 				awaited = e
 			}
-			if e.server.failing() && e.isSum() {
+			if e.server.failing() && e.isSum {
 				break // what comes after it may have to wait for it
 			}
 		}

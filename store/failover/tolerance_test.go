@@ -14,8 +14,8 @@ import (
 	"github.com/ratelayer/ratelayer/store/memstore"
 )
 
-func tolerant(layer string, count, tolerance int) limiter.Check {
-	return check(layer, limiter.FixedWindow(count, time.Hour).WithTolerance(tolerance))
+func tolerant(count int) limiter.Check {
+	return check("layer", limiter.FixedWindow(count, time.Hour).WithTolerance(10))
 }
 
 func TestAToleranceIsDecidedHereAndReported(t *testing.T) {
@@ -39,7 +39,7 @@ func TestAToleranceIsDecidedHereAndReported(t *testing.T) {
 
 func TestWhatAToleranceDoesNotCoverAsksTheStore(t *testing.T) {
 	run(t, failover.Config{}, func(r *rig) {
-		c := tolerant("layer", 100, 10)
+		c := tolerant(100)
 		costly, peek := c, c
 		costly.Cost, peek.Mode = 11, limiter.Peek
 		assert.True(r, r.asks(costly))
@@ -54,7 +54,7 @@ func TestWhatAToleranceDoesNotCoverAsksTheStore(t *testing.T) {
 
 func TestAToleranceLearnsOfOtherProcesses(t *testing.T) {
 	run(t, failover.Config{}, func(r *rig) {
-		c := tolerant("layer", 100, 10)
+		c := tolerant(100)
 		r.elsewhere(100, c)
 		assert.Equal(r, 10, r.passes(50, c))
 		assert.Equal(r, 110, r.remoteUsed(c), "the store records the excess")
@@ -90,7 +90,7 @@ func TestProcessesShareTheRefillOfAFastBucket(t *testing.T) {
 
 func TestUnconfirmedUnitsOutlastEviction(t *testing.T) {
 	run(t, failover.Config{Local: memstore.Config{MaxEntries: 100}}, func(r *rig) {
-		c, other := tolerant("layer", 3, 10), hourly("layer", 1)
+		c, other := tolerant(3), hourly("layer", 1)
 		r.passes(2, c)
 		for i := range 2000 {
 			other.Key = strconv.Itoa(i)
@@ -102,7 +102,7 @@ func TestUnconfirmedUnitsOutlastEviction(t *testing.T) {
 
 func TestAToleranceFailsClosedInAnOutage(t *testing.T) {
 	run(t, failover.Config{}, func(r *rig) {
-		c := tolerant("layer", 100, 10)
+		c := tolerant(100)
 		c.OnFailure = limiter.FailClosed
 		r.remote.down.Store(true)
 		assert.Equal(r, 10, r.passes(10, c))
