@@ -28,7 +28,7 @@ const (
 // its own limit and its own 10,000 keys, so requests that share a call share no key.
 type library struct {
 	name string
-	new  func(tb testing.TB, client goredis.UniversalClient, layers int) func() request
+	new  func(tb testing.TB, d deployment, layers int) func() request
 }
 
 func libraries() []library {
@@ -58,37 +58,56 @@ const (
 	noScope  placement = false
 )
 
-func ours(limit limiter.Limit, scoped placement) func(testing.TB, goredis.UniversalClient, int) func() request {
-	return func(tb testing.TB, client goredis.UniversalClient, layers int) func() request {
-		store, names := newStore(tb, client), layerNames()[:layers]
-		var keys [][]string
-		var limits []limiter.Limit
-		for i, name := range names {
-			keys, limits = append(keys, keyNames(name)), append(limits, limit.WithCount(count+i))
+func ours(limit limiter.Limit, scoped placement) func(testing.TB, deployment, int) func() request {
+	return func(tb testing.TB, d deployment, layers int) func() request {
+		return newStack(limit, scoped, layers).newCaller(newStore(tb, d.client(tb)))
+	}
+}
+
+// A stack is the layers of our requests.
+type stack struct {
+	names  []string
+	keys   [][]string
+	limits []limiter.Limit
+	scoped placement
+}
+
+func newStack(limit limiter.Limit, scoped placement, layers int) *stack {
+	s := &stack{names: layerNames()[:layers], scoped: scoped}
+	for i, name := range s.names {
+		s.keys, s.limits = append(s.keys, keyNames(name)), append(s.limits, limit.WithCount(limit.Count()+i))
+	}
+	return s
+}
+
+// fill writes the checks of a request on the nth keys.
+func (s *stack) fill(checks []limiter.Check, n int) {
+	for i, name := range s.names {
+		checks[i] = limiter.Check{Layer: name, Key: s.keys[i][n], Limit: s.limits[i], Cost: 1}
+		if s.scoped && i > 0 {
+			checks[i].Scope = s.keys[0][n]
 		}
-		return func() request {
-			checks, results := make([]limiter.Check, layers), make([]limiter.Result, layers)
-			return func(n int) bool {
-				for i, name := range names {
-					checks[i] = limiter.Check{Layer: name, Key: keys[i][n], Limit: limits[i], Cost: 1}
-					if scoped && i > 0 {
-						checks[i].Scope = keys[0][n]
-					}
-				}
-				ok := store.Decide(context.Background(), checks, results) == nil
-				for i := range results {
-					ok = ok && results[i].Allowed && !results[i].Degraded
-				}
-				return ok
+	}
+}
+
+func (s *stack) newCaller(store *redisstore.Store) func() request {
+	return func() request {
+		checks, results := make([]limiter.Check, len(s.names)), make([]limiter.Result, len(s.names))
+		return func(n int) bool {
+			s.fill(checks, n)
+			ok := store.Decide(context.Background(), checks, results) == nil
+			for i := range results {
+				ok = ok && results[i].Allowed && !results[i].Degraded
 			}
+			return ok
 		}
 	}
 }
 
 // peer calls a library once for each layer, as its stacked middlewares would.
-func peer(newAllow func(testing.TB, goredis.UniversalClient) func(key string) bool) func(testing.TB, goredis.UniversalClient, int) func() request {
-	return func(tb testing.TB, client goredis.UniversalClient, layers int) func() request {
-		allow := newAllow(tb, client)
+func peer(newAllow func(testing.TB, deployment) func(key string) bool) func(testing.TB, deployment, int) func() request {
+	return func(tb testing.TB, d deployment, layers int) func() request {
+		allow := newAllow(tb, d)
 		var keys [][]string
 		for _, name := range layerNames()[:layers] {
 			keys = append(keys, keyNames(name))
@@ -111,24 +130,24 @@ func ululeLimiter(tb testing.TB, client goredis.UniversalClient, limit int64) *u
 	return ulule.New(store, ulule.Rate{Period: period, Limit: limit})
 }
 
-func newUlule(tb testing.TB, client goredis.UniversalClient) func(string) bool {
-	l := ululeLimiter(tb, client, count)
+func newUlule(tb testing.TB, d deployment) func(string) bool {
+	l := ululeLimiter(tb, d.client(tb), count)
 	return func(key string) bool {
 		result, err := l.Get(context.Background(), key)
 		return err == nil && !result.Reached
 	}
 }
 
-func newRedisRate(_ testing.TB, client goredis.UniversalClient) func(string) bool {
-	l := redis_rate.NewLimiter(client)
+func newRedisRate(tb testing.TB, d deployment) func(string) bool {
+	l := redis_rate.NewLimiter(d.client(tb))
 	return func(key string) bool {
 		result, err := l.Allow(context.Background(), key, redis_rate.PerHour(count))
 		return err == nil && result.Allowed > 0
 	}
 }
 
-func newThrottled(tb testing.TB, client goredis.UniversalClient) func(string) bool {
-	store, err := throttledstore.NewCtx(client, "throttled:")
+func newThrottled(tb testing.TB, d deployment) func(string) bool {
+	store, err := throttledstore.NewCtx(d.client(tb), "throttled:")
 	require.NoError(tb, err)
 	l, err := throttled.NewGCRARateLimiterCtx(store, throttled.RateQuota{MaxRate: throttled.PerHour(count), MaxBurst: count - 1})
 	require.NoError(tb, err)

@@ -8,109 +8,100 @@ import (
 	"testing"
 	"time"
 
-	goredis "github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
-
-	"github.com/ratelayer/ratelayer/internal/testkit/redistest"
 )
 
 const keyCount = 10_000
 
-// A deployment is the servers of one benchmark.
-type deployment struct {
-	servers []*redistest.Server
-	// client returns a client with a connection for every caller, so that no
-	// library waits for one.
-	client func(tb testing.TB) goredis.UniversalClient
-}
-
-const poolSize = 64
-
-func standalone(tb testing.TB) deployment {
-	server := redistest.Start(tb)
-	return deployment{[]*redistest.Server{server}, func(tb testing.TB) goredis.UniversalClient {
-		return closeLater(tb, goredis.NewClient(&goredis.Options{Addr: server.Addr, PoolSize: poolSize}))
-	}}
-}
-
-func cluster(tb testing.TB) deployment {
-	masters := redistest.StartCluster(tb).Masters
-	return deployment{masters, func(tb testing.TB) goredis.UniversalClient {
-		return closeLater(tb, goredis.NewClusterClient(&goredis.ClusterOptions{Addrs: []string{masters[0].Addr}, PoolSize: poolSize}))
-	}}
-}
-
-func closeLater(tb testing.TB, client goredis.UniversalClient) goredis.UniversalClient {
-	tb.Cleanup(func() { _ = client.Close() })
-	return client
-}
-
-func (d deployment) flush() {
-	for _, server := range d.servers {
-		server.Do("flushall")
-	}
-}
-
-// sum adds up fields of INFO over the servers.
-func (d deployment) sum(tb testing.TB, section string, fields ...string) (total float64) {
-	for _, server := range d.servers {
-		for _, field := range fields {
-			value, err := strconv.ParseFloat(server.Info(section, field), 64)
-			require.NoError(tb, err)
-			total += value
-		}
-	}
-	return total
-}
-
-// settledMemory gives Redis time to finish growing its tables.
-func (d deployment) settledMemory(tb testing.TB) float64 {
-	time.Sleep(500 * time.Millisecond)
-	return d.sum(tb, "memory", "used_memory") - d.sum(tb, "memory", "mem_clients_normal")
-}
-
 // A request makes the nth request, and reports whether it got the verdict expected.
 type request func(n int) bool
 
-// measure times requests on keys that have each had two before.
+// measure times requests on keys that are in use.
 func (d deployment) measure(b *testing.B, callers int, newCaller func() request) {
-	d.flush()
-	if b.N > 1 { // a run of one only tests the benchmark
-		load(b, 64, 2*keyCount, newCaller)
-	}
+	d.warm(b, callers, newCaller)
 	d.time(b, callers, newCaller)
 }
 
-// time shares b.N requests among callers, each of which waits for one answer
-// before it asks again. The keys come in a scattered order.
+// warm empties the servers, and gives each key two requests. That would take
+// long over a link, so the link gets its delay only afterwards. Each caller then
+// makes a few more requests, for a library that adapts to the round trip.
+// It returns the lengths of the runs that it made.
+func (d deployment) warm(b *testing.B, callers int, newCaller func() request) (runs []int) {
+	run := func(callers, requests int) {
+		if b.N == 1 { // A run of one only tests the benchmark.
+			callers, requests = 1, 1
+		}
+		load(b, callers, requests, newCaller)
+		runs = append(runs, requests)
+	}
+	d.flush()
+	if d.link != nil {
+		d.link.SetDelay(0)
+	}
+	run(max(callers, 64), 2*keyCount)
+	if d.link != nil {
+		d.link.SetDelay(d.delay)
+		run(callers, 20*callers)
+	}
+	return runs
+}
+
+// time shares b.N requests among callers.
 func (d deployment) time(b *testing.B, callers int, newCaller func() request) {
+	d.report(b, func() []time.Duration { return load(b, callers, b.N, newCaller) })
+}
+
+// report times work, which makes b.N requests and returns latencies.
+func (d deployment) report(b *testing.B, work func() []time.Duration) {
 	cpu := func() float64 { return d.sum(b, "cpu", "used_cpu_sys", "used_cpu_user") }
 	cpuBefore := cpu()
 	b.ReportAllocs()
 	b.ResetTimer()
-	latencies := load(b, callers, b.N, newCaller)
+	latencies := work()
 	b.StopTimer()
 
 	b.ReportMetric((cpu()-cpuBefore)*1e6/float64(b.N), "redis-µs/op")
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "req/s")
 	slices.Sort(latencies)
-	b.ReportMetric(float64(latencies[b.N/2].Nanoseconds())/1000, "p50-µs")
-	b.ReportMetric(float64(latencies[b.N*99/100].Nanoseconds())/1000, "p99-µs")
+	median := latencies[len(latencies)/2]
+	b.ReportMetric(micros(median), "p50-µs")
+	b.ReportMetric(micros(latencies[len(latencies)*99/100]), "p99-µs")
+	if d.link != nil {
+		trip := d.roundTrip(b)
+		b.ReportMetric(micros(trip), "trip-µs")
+		b.ReportMetric(float64(median)/float64(trip), "p50-trips")
+	}
 }
 
+func micros(d time.Duration) float64 { return float64(d.Nanoseconds()) / 1000 }
+
+// load shares requests among callers, each of which waits for one answer before
+// it asks again. It returns the latency of each.
 func load(tb testing.TB, callers, requests int, newCaller func() request) []time.Duration {
-	latencies := make([]time.Duration, requests)
+	return loadInTurns(tb, callers, requests, 1, newCaller)
+}
+
+// loadInTurns is load for requests so quick that sharing them out and reading
+// the clock would show. A caller takes turn of them at a time, and times the first.
+func loadInTurns(tb testing.TB, callers, requests, turn int, newCaller func() request) []time.Duration {
+	latencies := make([]time.Duration, (requests+turn-1)/turn)
 	var next, wrong atomic.Int64
 	var wg sync.WaitGroup
 	for range callers {
 		call := newCaller()
+		ask := func(n int) {
+			if !call(keyOf(n)) {
+				wrong.Add(1)
+			}
+		}
 		wg.Go(func() {
-			for n := int(next.Add(1) - 1); n < requests; n = int(next.Add(1) - 1) {
+			for i := int(next.Add(1) - 1); i < len(latencies); i = int(next.Add(1) - 1) {
 				start := time.Now()
-				if !call(n * 7919 % keyCount) {
-					wrong.Add(1)
+				ask(i * turn)
+				latencies[i] = time.Since(start)
+				for n := i*turn + 1; n < min((i+1)*turn, requests); n++ {
+					ask(n)
 				}
-				latencies[n] = time.Since(start)
 			}
 		})
 	}
@@ -118,6 +109,9 @@ func load(tb testing.TB, callers, requests int, newCaller func() request) []time
 	require.Zero(tb, wrong.Load(), "errors or unexpected verdicts")
 	return latencies
 }
+
+// keyOf returns the key of a run's nth request. The keys come in a scattered order.
+func keyOf(n int) int { return n * 7919 % keyCount }
 
 func keyNames(prefix string) []string {
 	keys := make([]string, keyCount)

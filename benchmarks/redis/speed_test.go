@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	ululehttp "github.com/ulule/limiter/v3/drivers/middleware/stdlib"
@@ -13,19 +14,38 @@ import (
 	"github.com/ratelayer/ratelayer/middleware"
 )
 
-func BenchmarkStandalone(b *testing.B) { compare(b, standalone(b), libraries()) }
+func BenchmarkStandalone(b *testing.B) { compare(b, standalone(b), contenders(), 64, 1) }
 
-func BenchmarkCluster(b *testing.B) {
-	unscoped := library{"unscoped", ours(limiter.TokenBucket(count, period), noScope)}
-	compare(b, cluster(b), append(libraries(), unscoped))
+func BenchmarkCluster(b *testing.B) { compare(b, cluster(b), clusterContenders(), 64, 1) }
+
+// BenchmarkNear has the server 1 ms away, as in another zone of one region.
+func BenchmarkNear(b *testing.B) {
+	compare(b, standalone(b).away(b, time.Millisecond), contenders(), 64)
 }
 
-func compare(b *testing.B, d deployment, libraries []library) {
-	for _, callers := range []int{64, 1} {
+// BenchmarkFar has the server 20 ms away, as in another region.
+func BenchmarkFar(b *testing.B) {
+	compare(b, standalone(b).away(b, 20*time.Millisecond), contenders(), 64, 1000)
+}
+
+// BenchmarkFarCluster has every master 20 ms away.
+func BenchmarkFarCluster(b *testing.B) {
+	compare(b, cluster(b).away(b, 20*time.Millisecond), clusterContenders(), 64)
+}
+
+func contenders() []library { return append(libraries(), baselines()...) }
+
+func clusterContenders() []library {
+	return append(contenders(), library{"unscoped", ours(limiter.TokenBucket(count, period), noScope)})
+}
+
+func compare(b *testing.B, d deployment, libraries []library, crowds ...int) {
+	for _, callers := range crowds {
+		d.connections = max(d.connections, callers)
 		for _, layers := range []int{3, 1} {
 			for _, l := range libraries {
 				b.Run(fmt.Sprintf("callers=%d/layers=%d/%s", callers, layers, l.name), func(b *testing.B) {
-					d.measure(b, callers, l.new(b, d.client(b), layers))
+					d.measure(b, callers, l.new(b, d, layers))
 				})
 			}
 		}
@@ -67,7 +87,7 @@ func BenchmarkBytesPerKey(b *testing.B) {
 	for _, l := range libraries() {
 		b.Run(l.name, func(b *testing.B) {
 			d := standalone(b)
-			newCaller := l.new(b, d.client(b), 1)
+			newCaller := l.new(b, d, 1)
 			for b.Loop() {
 				load(b, 1, keyCount, newCaller)
 				full := d.settledMemory(b)
