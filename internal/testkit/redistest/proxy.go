@@ -105,7 +105,7 @@ func (p *Proxy) Dial(ctx context.Context, network, addr string) (net.Conn, error
 // Client returns a new client of the first server, with default options. It is
 // closed when the test ends.
 func (p *Proxy) Client() *redis.Client {
-	return closeLater(p.tb, redis.NewClient(&redis.Options{Addr: p.servers[0].Addr, Dialer: p.Dial}))
+	return cutAndCloseLater(p, redis.NewClient(&redis.Options{Addr: p.servers[0].Addr, Dialer: p.Dial}))
 }
 
 // ClusterClient is like [Proxy.Client], for servers that are a cluster.
@@ -114,7 +114,17 @@ func (p *Proxy) ClusterClient() *redis.ClusterClient {
 	for _, server := range p.servers {
 		options.Addrs = append(options.Addrs, server.Addr)
 	}
-	return closeLater(p.tb, redis.NewClusterClient(options))
+	return cutAndCloseLater(p, redis.NewClusterClient(options))
+}
+
+// cutAndCloseLater cuts the link first, because go-redis 9.19 closes a client only
+// when its calls have their replies, and waits for those with no deadline.
+func cutAndCloseLater[C redis.UniversalClient](p *Proxy, client C) C {
+	p.tb.Cleanup(func() {
+		p.Cut()
+		_ = client.Close()
+	})
+	return client
 }
 
 // SetDelay adds to every round trip. It limits no throughput and keeps the order.
