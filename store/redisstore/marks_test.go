@@ -2,12 +2,14 @@ package redisstore_test
 
 import (
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ratelayer/ratelayer/internal/testkit/redistest"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/store/failover"
 )
@@ -37,6 +39,40 @@ func lostSettlementCountsOnce(t *testing.T, s *site) {
 		}
 	}
 	s.keys()
+}
+
+// A store's first calls find out what Redis can do, and a lost reply must not mislead it.
+func TestMarksSurviveAReplyLostAtStartUp(t *testing.T) {
+	t.Parallel()
+	s := singleSite(t)
+	s.start(failover.Config{}) // This loads the script.
+	for unlucky := range int64(4) {
+		s.run(fmt.Sprint("call ", unlucky+1), func(t *testing.T, s *site) {
+			link := redistest.StartProxy(t, s.servers...)
+			client := link.Client()
+			require.NoError(t, client.Ping(t.Context()).Err()) // The handshake's commands are not to be counted.
+			var calls atomic.Int64
+			client.AddHook(hook(func(send func() error) error {
+				if calls.Add(1) == unlucky+1 {
+					link.LoseReplies(1)
+				}
+				return send()
+			}))
+			p := s.startWith(link, client, failover.Config{Timeout: unhurried})
+			for range 4 {
+				decide(t, p, hourly("tenant", "", "north", 1000), hourly("user", "", "ann", 1000))
+			}
+			require.Equal(t, 1, link.Lost())
+			p.flush()
+
+			slots, held := p.prepare(1, slotCheck(1))
+			link.LoseReplies(1)
+			p.settle(slots, held[0], 0)
+			p.flush()
+			assert.Zero(t, s.peek(slots).Used)
+			assert.Zero(t, p.Stats().Outbox.Dropped)
+		})
+	}
 }
 
 // A mark for each settlement, kept for long, would fill a busy service's Redis.

@@ -42,10 +42,14 @@ func clusterSite(t *testing.T) *site {
 	return (&site{servers: servers.Masters, cluster: servers}).afresh(t)
 }
 
-// onBothSites runs test on a single server and on a cluster.
+// onBothSites runs test on a single server and on a cluster, side by side.
 func onBothSites(t *testing.T, test func(s *site)) {
-	t.Run("standalone", func(t *testing.T) { test(singleSite(t)) })
-	t.Run("cluster", func(t *testing.T) { test(clusterSite(t)) })
+	for name, start := range map[string]func(*testing.T) *site{"standalone": singleSite, "cluster": clusterSite} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(start(t))
+		})
+	}
 }
 
 // run runs a subtest on the same servers, since a cluster takes seconds to start.
@@ -219,4 +223,14 @@ func lasting(count int) []limiter.Limit {
 
 func checkOf(layer string, limit limiter.Limit) limiter.Check {
 	return limiter.Check{Layer: layer, Key: "key", Limit: limit, Cost: 1}
+}
+
+// roundingOf returns by how many units Used can be too high after a refund. A bucket
+// does not give back what has refilled since the charge. If the charge reached Redis
+// some milliseconds late, that leaves a sliver of a unit, which is rounded up.
+func roundingOf(limit limiter.Limit) int {
+	if limit.Algorithm() == limiter.AlgorithmTokenBucket {
+		return 1
+	}
+	return 0
 }
