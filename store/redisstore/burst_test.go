@@ -96,7 +96,7 @@ func TestBurstAcrossSlotsChargesOnlyWhatPassed(t *testing.T) {
 		p.flush()
 
 		passed := int(b.passed.Load())
-		assert.Equal(t, passed, s.peek(checks[1]).Used)
+		s.await(unhurried, checks[1], passed) // A late reply can come after the flush.
 		if b.degraded.Load() == 0 {
 			assert.Equal(t, allowed, passed)
 		} else { // The machine was too busy, and the bound is that of an outage.
@@ -111,6 +111,6 @@ func TestBurstAcrossSlotsChargesOnlyWhatPassed(t *testing.T) {
 		p.flush()
 
 		assert.Zero(t, b.passed.Load())
-		s.await(unhurried, checks[1], allowed) // A reply can come after the flush.
+		s.await(unhurried, checks[1], allowed)
 	})
 }

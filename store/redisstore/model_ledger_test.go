@@ -18,6 +18,8 @@ type account struct {
 	mu sync.Mutex
 	// standing is the final costs of the requests that passed.
 	standing int
+	// charged is all the units that those requests were ever charged, before any refund.
+	charged int
 	// granted is the units that decisions let through and nobody gave back. It
 	// leaves out what a settlement added, since no limit refuses that.
 	granted int
@@ -68,7 +70,7 @@ func (a *account) decided(cost int, passed bool, doubts int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.doubtful += doubts * cost; passed {
-		a.standing, a.granted = a.standing+cost, a.granted+cost
+		a.standing, a.charged, a.granted = a.standing+cost, a.charged+cost, a.granted+cost
 		a.mostHeld = max(a.mostHeld, a.granted)
 	}
 }
@@ -77,13 +79,17 @@ func (a *account) settled(cost, final int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.standing, a.granted = a.standing+final-cost, a.granted-max(cost-final, 0)
+	a.charged += max(final-cost, 0)
 }
 
 // audit compares an account with the units that Redis holds, and with the most that may pass.
 func (a *account) audit(t *testing.T, inRedis, bound int) {
-	limit := a.check.Limit
-	assert.GreaterOrEqual(t, inRedis, a.standing, "%s, %v: Redis lacks units that passed", a.check.Layer, limit)
-	assert.LessOrEqual(t, inRedis, a.standing+a.doubtful,
+	limit, least := a.check.Limit, a.standing
+	if limit.Algorithm() == limiter.AlgorithmTokenBucket && a.charged+a.doubtful >= 2*limit.Count() {
+		least = min(least, limit.Count()) // A bucket forgives debt beyond one period.
+	}
+	assert.GreaterOrEqual(t, inRedis, least, "%s, %v: Redis lacks units that passed", a.check.Layer, limit)
+	assert.LessOrEqual(t, inRedis, a.standing+a.doubtful+roundingOf(limit),
 		"%s, %v: Redis holds more than the %d units that passed and the %d in doubt", a.check.Layer, limit, a.standing, a.doubtful)
 	granted := a.granted
 	if limit.HasSlots() {

@@ -33,7 +33,6 @@ type model struct {
 func TestModel(t *testing.T) {
 	t.Parallel()
 	onBothSites(t, func(s *site) {
-		s.t.Parallel()
 		for _, m := range []model{
 			{seed: 1, callers: 1},
 			{seed: 2, callers: 4},
