@@ -2,7 +2,6 @@ package redisstore_test
 
 import (
 	"fmt"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -45,20 +44,11 @@ func lostSettlementCountsOnce(t *testing.T, s *site) {
 func TestMarksSurviveAReplyLostAtStartUp(t *testing.T) {
 	t.Parallel()
 	s := singleSite(t)
-	s.start(failover.Config{}) // This loads the script.
-	for unlucky := range int64(4) {
-		s.run(fmt.Sprint("call ", unlucky+1), func(t *testing.T, s *site) {
+	for answered := range 4 {
+		s.run(fmt.Sprint("call ", answered+1), func(t *testing.T, s *site) {
 			link := redistest.StartProxy(t, s.servers...)
-			client := link.Client()
-			require.NoError(t, client.Ping(t.Context()).Err()) // The handshake's commands are not to be counted.
-			var calls atomic.Int64
-			client.AddHook(hook(func(send func() error) error {
-				if calls.Add(1) == unlucky+1 {
-					link.LoseReplies(1)
-				}
-				return send()
-			}))
-			p := s.startWith(link, client, failover.Config{Timeout: unhurried})
+			link.LoseReplyAfter(answered)
+			p := s.startWith(link, link.Client(), failover.Config{Timeout: unhurried})
 			for range 4 {
 				decide(t, p, hourly("tenant", "", "north", 1000), hourly("user", "", "ann", 1000))
 			}

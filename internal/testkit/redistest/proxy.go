@@ -36,10 +36,10 @@ type Proxy struct {
 
 // faults is all that [Proxy.Restore] ends.
 type faults struct {
-	cut, blackHole bool
-	held           [directions]bool
-	replyDelay     time.Duration
-	toLose         int
+	cut, blackHole  bool
+	held            [directions]bool
+	replyDelay      time.Duration
+	toSpare, toLose int
 }
 
 // StartProxy starts a proxy in front of the servers, which ends with the test.
@@ -145,7 +145,10 @@ func (p *Proxy) HoldRequests() { p.change(func() { p.faults.held[toServer] = tru
 // server has run the script and before the client has the reply.
 func (p *Proxy) LoseReplies(n int) { p.change(func() { p.faults.toLose = n }) }
 
-// Lost returns how many replies [Proxy.LoseReplies] has lost so far.
+// LoseReplyAfter lets n script calls have their replies, and loses that of the next.
+func (p *Proxy) LoseReplyAfter(n int) { p.change(func() { p.faults.toSpare, p.faults.toLose = n, 1 }) }
+
+// Lost returns how many replies have been lost on request so far.
 func (p *Proxy) Lost() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()

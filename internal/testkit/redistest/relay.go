@@ -110,7 +110,9 @@ func (r *relay) admit(way direction, data []byte) (due time.Time, ok bool) {
 		return now.Add(p.delay), true
 	}
 	ran := r.inScript && !bytes.HasPrefix(data, []byte("-NOSCRIPT"))
-	if r.inScript = false; ran && p.faults.toLose > 0 {
+	if r.inScript = false; ran && p.faults.toSpare > 0 {
+		p.faults.toSpare--
+	} else if ran && p.faults.toLose > 0 {
 		p.faults.toLose--
 		p.lost++
 		r.close()
