@@ -113,7 +113,7 @@ func (v *victim) request(random *rand.Rand, accounts []*account) {
 func (v *victim) decide(checks []limiter.Check) (results []limiter.Result, doubts int) {
 	results = make([]limiter.Result, len(checks))
 	before, start := v.history(), time.Now()
-	assert.NoError(v.t, v.Decide(v.t.Context(), checks, results))
+	assert.NoError(v.t, v.Decide(v.t.Context(), checks, results)) //nolint:testifylint // This is not the test's goroutine.
 	waited, after := time.Since(start), v.history()
 
 	degraded := slices.ContainsFunc(results, func(r limiter.Result) bool { return r.Degraded })
