@@ -80,9 +80,9 @@ func (s *State) Decide(c *Check, now int64, blocked bool, r *Result) {
 	case r.Allowed && !blocked:
 		s.Counter.add(l, now, cost)
 		s.Updated, room = now, room-cost
-		r.Receipt.open(&s.Counter, cost)
+		r.Receipt.open(&s.Counter, l, now, cost)
 		if c.pends() {
-			s.Pending.logAdd(s.Counter.Expires, cost)
+			s.Pending.logAdd(r.Receipt.Expires, cost)
 		}
 	default:
 		room = s.refuse(c, now, room)
@@ -155,7 +155,7 @@ func (s *State) Settle(c *Check, now int64, r *Result) {
 	case c.Mode&Renew != 0:
 		s.Counter.refund(l, now, &receipt, charged)
 		s.Counter.add(l, now, charged)
-		r.Receipt.open(&s.Counter, charged)
+		r.Receipt.open(&s.Counter, l, now, charged)
 	case final > charged:
 		s.Counter.add(l, now, final-charged)
 	case final >= 0 && !void: // a negative cost leaves the charge as it was
@@ -185,8 +185,11 @@ func (s *State) expireParts(now int64) {
 }
 
 // open makes the receipt for units that have just been added.
-func (r *Receipt) open(c *counter, units int64) {
+func (r *Receipt) open(c *counter, l *Limit, now, units int64) {
 	r.Expires, r.Aux, r.Era, r.Units, r.Open = c.Expires, c.Aux, c.Era, units, true
+	if len(c.Log) > 0 { // a backdated entry can come after theirs
+		r.Expires = now + l.period
+	}
 }
 
 // refuse applies what a refused request does to the state, and returns the

@@ -153,7 +153,7 @@ type Receipt struct {
 	At int64
 	// Units is what was charged.
 	Units int64
-	// Expires, Aux and Era are the counter's, just after the charge.
+	// Expires, Aux and Era are the counter's, just after the charge. In a log, Expires is its entry's.
 	Expires int64
 	Aux     uint32
 	Era     uint16

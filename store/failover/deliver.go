@@ -58,6 +58,7 @@ func (e *entry) ready() bool {
 func (sh *shipment) take(e *entry, elapsed time.Duration) {
 	if e.parcel == nil {
 		sh.store.forgive(e, sh.store.mirror.timeAt(elapsed))
+		sh.store.outbox.landings.redirect(e)
 		sh.fresh = append(sh.fresh, sh.add(e))
 		return
 	}
@@ -94,8 +95,12 @@ func (sh *shipment) send(ctx context.Context, deadline *remote.Deadline, mayBloc
 	// Nobody else writes to an entry's parcel or alone while it is being sent.
 	for _, items := range sh.repeats {
 		s.remote.Locate(items)
+		// The store may since have found that it cannot take these together, or with a mark.
 		d := pack(items)
-		d.Mark, d.Repeat = sh.entries[items[0].Index].parcel.mark, true
+		together := !slices.ContainsFunc(items, func(it remote.Item) bool { return it.Group != items[0].Group })
+		if d.Repeat = true; together && s.remote.NewMark(items) != "" {
+			d.Mark = sh.entries[items[0].Index].parcel.mark
+		}
 	}
 	s.remote.Locate(sh.fresh)
 	for group := range byGroup(sh.fresh) {
@@ -115,7 +120,7 @@ func (sh *shipment) send(ctx context.Context, deadline *remote.Deadline, mayBloc
 
 	for _, d := range trips {
 		d.Insist, d.Inline = d.Mark != "", mayBlock && d.Mark != "" && len(trips) == 1
-		if d.server.failing() {
+		if d.server.failing() || d.Repeat && d.Mark == "" {
 			d.suspend()
 		} else {
 			d.sendWatched(deadline)
@@ -142,6 +147,9 @@ func (d *delivery) answered(*trip) {
 			allowed := e.result.Allowed
 			*e.result = d.Items[i].Result
 			e.result.Allowed = allowed
+		}
+		if e.isSum && e.element != nil {
+			d.store.outbox.landings.note(e, &d.Items[i])
 		}
 		d.store.remove(e)
 	}
@@ -174,7 +182,7 @@ func (d *delivery) keep(fault *remote.Fault) {
 		e := d.entries[d.Items[i].Index]
 		s.shorten(e, d.Items[i].Name)
 		switch e.sending = false; {
-		case e.parcel != nil:
+		case e.parcel != nil && d.Mark != "":
 		case fault.NotRun && !d.Repeat:
 			e.alone = e.alone || fault == remote.Apart
 		case d.Mark != "":

@@ -78,7 +78,7 @@ func (s *Store) countLocally(a *account, c *limiter.Check, r *limiter.Result, re
 	if r.Receipt.Open {
 		s.oweUnits(a, c, charge{r.Receipt, shared.weight, true}, sv, elapsed)
 	} else if chargedRefusal {
-		s.oweUnits(a, c, charge{a.latest(now, int64(c.Cost)), shared.weight, true}, sv, elapsed)
+		s.oweUnits(a, c, charge{a.latest(&c.Limit, now, int64(c.Cost)), shared.weight, true}, sv, elapsed)
 	}
 	if a.state.LockedUntil > lockedUntil {
 		s.oweLockout(a, c)
@@ -105,7 +105,7 @@ func (s *Store) settleLocally(a *account, c *limiter.Check, r *limiter.Result) {
 		r.Receipt.Local, final = !r.Degraded, 0
 		s.oweUnits(a, c, charge{r.Receipt, shared.weight, r.Degraded}, nil, elapsed)
 	case final > charged:
-		s.oweUnits(a, c, charge{a.latest(now, final-charged), shared.weight, r.Degraded}, nil, elapsed)
+		s.oweUnits(a, c, charge{a.latest(&c.Limit, now, final-charged), shared.weight, r.Degraded}, nil, elapsed)
 	}
 	switch {
 	case !isLocal(&before):
@@ -122,7 +122,10 @@ func (s *Store) settleLocally(a *account, c *limiter.Check, r *limiter.Result) {
 func isLocal(r *limiter.Result) bool { return r.Degraded || r.Receipt.Local }
 
 // latest returns a receipt for units that have just been added to the account's state.
-func (a *account) latest(now, units int64) limiter.Receipt {
+func (a *account) latest(l *limiter.Limit, now, units int64) limiter.Receipt {
+	if l.KeepsLog() {
+		return limiter.Receipt{At: now, Expires: now + l.Period().Microseconds(), Units: units}
+	}
 	return limiter.Receipt{At: now, Expires: a.state.Counter.Expires, Units: units}
 }
 

@@ -24,6 +24,8 @@ type outbox struct {
 	// dropped counts the entries given up, and logged those that the log knows of.
 	dropped, logged uint64
 
+	landings landings
+
 	// sending counts the entries on their way, and backlog says that more are ready.
 	sending int
 	backlog bool
@@ -160,6 +162,7 @@ func (s *Store) shed() {
 // Flush waits until the remote store has all that the outbox holds now. Call it before
 // the process exits, after the last request. While the store is down it waits until ctx
 // ends, so give that a deadline. It is also an error if entries are dropped meanwhile.
+// It does not wait for late replies, whose charges it would refund.
 func (s *Store) Flush(ctx context.Context) error {
 	s.mu.Lock()
 	last, dropped := s.outbox.serial, s.outbox.dropped

@@ -50,7 +50,7 @@ func (t *trip) sendWatched(deadline *remote.Deadline) {
 	t.store.remote.Send(&t.Part)
 }
 
-// suspend ends a trip that a breaker has kept from being sent.
+// suspend ends a trip that must not be sent.
 func (t *trip) suspend() {
 	t.judged.Store(true)
 	t.Receive(suspended)

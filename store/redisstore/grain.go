@@ -59,7 +59,9 @@ const (
 	surveyKeys = 32
 
 	writeAll = `for _, key in ipairs(KEYS) do redis.call('SET', key, '1', 'PX', '60000') end return 1`
-	takeOne  = `local found = redis.call('MGET', KEYS[1])[1] redis.pcall('DEL', KEYS[1]) return found and 'found' or 'missing'`
+	readOne  = `return redis.call('MGET', KEYS[1])[1] and 'found' or 'missing'`
+	// The client may send a script twice, so the one that reads cannot also delete.
+	deleteAll = `for _, key in ipairs(KEYS) do redis.call('DEL', key) end return 1`
 )
 
 // survey finds out whether the keys of one call are the keys that other calls see. A proxy
@@ -80,7 +82,7 @@ func (r *router) survey(ctx context.Context) error {
 		return err
 	}
 
-	reads, err := r.evalEach(ctx, takeOne, keys)
+	reads, err := r.evalEach(ctx, readOne, keys)
 	for _, read := range reads {
 		if read.Val() == "missing" {
 			r.refine(oneKey)
@@ -88,6 +90,9 @@ func (r *router) survey(ctx context.Context) error {
 	}
 	if err == nil {
 		r.surveyed.Store(true)
+		go remote.Contain(func() error { //nolint:errcheck // keys that are not deleted expire
+			return r.client.Eval(r.patience.Next(), deleteAll, keys).Err()
+		})
 	}
 	return err
 }

@@ -80,14 +80,18 @@ func weightOf(p *remote.Part) int {
 func (l *lane) submit(p *remote.Part) {
 	weight := weightOf(p)
 	l.mu.Lock()
-	if len(l.queue) == 0 || l.queue[len(l.queue)-1].weight+weight > maxBatchWeight {
-		if len(l.queue) >= maxQueued && p.Op == remote.Decide { // the outbox bounds what settles
-			next := l.dequeue()
-			l.mu.Unlock()
-			p.Receiver.Receive(remote.Swamped)
-			l.start(next)
-			return
-		}
+	queued := len(l.queue)
+	if queued == 0 || l.queue[queued-1].weight+weight > maxBatchWeight {
+		queued++
+	}
+	if queued > maxQueued && p.Op == remote.Decide { // the outbox bounds what settles
+		next := l.dequeue()
+		l.mu.Unlock()
+		p.Receiver.Receive(remote.Swamped)
+		l.start(next)
+		return
+	}
+	if queued > len(l.queue) {
 		l.queue = append(l.queue, batches.Get().(*batch))
 	}
 	b := l.queue[len(l.queue)-1]

@@ -24,7 +24,7 @@ else
   local units, force, tick, room = refused and 0 or cost, nil, nil, nil
   --include charge.lua
   if room >= cost and not refused then
-    if lockout > 0 then pend(expires, cost) end
+    if lockout > 0 then pend(keepsLog and time + period or expires, cost) end
     touched = true
   else
     refuses = room < cost and not shadows
