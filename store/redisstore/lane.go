@@ -16,7 +16,7 @@ const (
 	maxQueued = 128
 	// workPerWeight is roughly what Redis and Go spend on one check. The rest of a
 	// round trip is the link's.
-	workPerWeight = 5 * time.Microsecond
+	workPerWeight = 3 * time.Microsecond
 	// longLink is the round trip from which waiting for the link costs more than smaller calls do.
 	longLink = 400 * time.Microsecond
 )
@@ -32,7 +32,7 @@ type pace struct {
 
 var (
 	// On a short link, Redis has one call to work on while Go works on the other.
-	shortPace = pace{atOnce: 2, share: 1}
+	shortPace = pace{atOnce: 3, share: 2}
 	// The default pool of a client has at least this many connections.
 	longPace = pace{atOnce: 10, share: 4}
 )
