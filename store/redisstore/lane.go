@@ -31,10 +31,10 @@ type pace struct {
 }
 
 var (
-	// On a short link, Redis has one call to work on while Go works on the other.
+	// On a short link, Redis has a call to work on while Go works on the others.
 	shortPace = pace{atOnce: 3, share: 2}
 	// The default pool of a client has at least this many connections.
-	longPace = pace{atOnce: 10, share: 4}
+	longPace = pace{atOnce: 10, share: 8}
 )
 
 // A lane is the way to one server. Whatever arrives while its calls are under way joins
