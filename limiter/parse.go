@@ -5,19 +5,24 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
+	"unicode"
+
+	"github.com/ratelayer/ratelayer/internal/amount"
 )
 
 const maxLimitText = 256
 
 // The grammar, applied to text whose spaces are single and plain.
 var (
-	limitSyntax  = regexp.MustCompile(`^([^()]*?) ?(?:\(([^()]*)\)|, ?([a-zA-Z][^()]*))?$`)
-	rateSyntax   = regexp.MustCompile(`^(\d[\d_.,' ]*?) ?(?:requests?|reqs?|r)? ?(?:(?:/ ?|per |every |an? )(.+)|(in[ -]?flight))?$`)
-	countSyntax  = regexp.MustCompile(`^(?:\d+|\d{1,3}(?:[_' ]\d{3})+|\d{1,3}(?:,\d{3}){2,}|\d{1,3}(?:\.\d{3}){2,})$`)
-	termSyntax   = regexp.MustCompile(`^ ?(\d+(?:\.\d+)?)? ?([a-z]+)`)
+	limitSyntax = regexp.MustCompile(`^([^()]*?) ?(?:\(([^()]*)\)|, ?([a-zA-Z][^()]*))?$`)
+	rateSyntax  = regexp.MustCompile(`(?i)^(\+?\d[\d_.,' ]*?(?:k|(?-i:M)|thousand|million|billion)?) ?` +
+		`(?:(?:r|(?:req|request|call|hit|attempt|message|token|unit)s?)? ?(?:(?:/ ?|per |every |an? )(.+)|(in[ -]?flight))?|[rq]p([smhd]))$`)
+	// An option can also follow a rate, or another option, with only a space between.
+	optionStart  = regexp.MustCompile(`(?i)([^,( ]) (burst|lockout|tolerance|lease|starting|(?:fixed|anchored|sliding|token)[ _-](?:window|log|bucket))\b`)
+	optionValue  = regexp.MustCompile(`(?i)^(burst|lockout|tolerance|lease) ?[=:] ?`)
+	secondRate   = regexp.MustCompile(`(?i)(?:/|per |rp)[^(]*(?:[,;+&]| and | or ) ?\d[\d_.,' ]*k? ?(?:[a-z]+ ?)?(?:/|per |rp)`)
 	monthSyntax  = regexp.MustCompile(`^(?:calendar |1 ?)?(?:month|mo)$`)
 	yearSyntax   = regexp.MustCompile(`^(?:calendar |1 ?)?(?:year|yr|y)$`)
 	offsetSyntax = regexp.MustCompile(`^(?:UTC|GMT)([+-])([01]?\d|2[0-3])(?::([0-5]\d))?(?::([0-5]\d))?$`)
@@ -27,7 +32,8 @@ var (
 // [Limit.String] does. It returns only valid limits.
 //
 //	120/min    5 per minute    1000/1h    10 per 1m30s    50000/day
-//	100/min (token bucket, burst 20)
+//	100 rpm    10k/day    100 calls per minute
+//	100/min (token bucket, burst 20)    100/min burst 20
 //	5/15min (sliding log, lockout 1h)
 //	6000/min (token bucket, tolerance 50)
 //	1000 per calendar day (Europe/Paris)    100000/month
@@ -38,7 +44,7 @@ var (
 // The default algorithm is the sliding window, which comes closest to what
 // "120/min" says in constant memory. A burst implies a token bucket, and a month,
 // a year, a time zone or a starting time implies the calendar, by default in UTC. A plain day is 24
-// hours, and "m" is always minutes. A count such as "1.200" or "1,200" is refused,
+// hours, and "m" is always minutes. A count such as "1.200" or a time such as "3.600s" is refused,
 // since it is a fraction in some countries and not in others.
 //
 // The error quotes text, and wraps a cause that does not.
@@ -105,7 +111,13 @@ func parseLimit(text string, base Limit) (Limit, error) {
 	if len(text) > maxLimitText {
 		return Limit{}, fmt.Errorf("it is longer than %d bytes", maxLimitText)
 	}
-	parts := limitSyntax.FindStringSubmatch(strings.Join(strings.Fields(text), " "))
+	if text = strings.Join(strings.Fields(text), " "); secondRate.MatchString(text) {
+		return Limit{}, errors.New("this is more than one limit; give each a layer of its own, and a request must pass them all")
+	}
+	for optionStart.MatchString(text) {
+		text = optionStart.ReplaceAllString(text, "$1, $2")
+	}
+	parts := limitSyntax.FindStringSubmatch(text)
 	if parts == nil {
 		return Limit{}, errors.New(`options go last, in one pair of parentheses, as in "100/min (token bucket, burst 20)"`)
 	}
@@ -115,7 +127,7 @@ func parseLimit(text string, base Limit) (Limit, error) {
 			return Limit{}, err
 		}
 	}
-	l, err := parseRate(strings.ToLower(parts[1]), &o, base)
+	l, err := parseRate(parts[1], &o, base)
 	if err != nil {
 		return Limit{}, err
 	}
@@ -124,7 +136,7 @@ func parseLimit(text string, base Limit) (Limit, error) {
 
 // parseRate reads what comes before the options.
 func parseRate(text string, o *limitOptions, base Limit) (Limit, error) {
-	if text == "unlimited" {
+	if strings.EqualFold(text, "unlimited") {
 		return Unlimited(), nil
 	}
 	parts := rateSyntax.FindStringSubmatch(text)
@@ -132,15 +144,21 @@ func parseRate(text string, o *limitOptions, base Limit) (Limit, error) {
 		return Limit{}, errors.New(`write a whole number and a period, as in "120/min" or "5 per 10s"`)
 	}
 	count, err := parseCount("count", parts[1])
-	if err != nil {
+	switch {
+	case errors.Is(err, amount.ErrNotWhole):
+		return Limit{}, fmt.Errorf(`%w; for a fraction use a longer period, as in "1 per 2s"`, err)
+	case errors.Is(err, amount.ErrAmbiguous):
+		return Limit{}, fmt.Errorf("%w, or use a longer period for a fraction", err)
+	case err != nil:
 		return Limit{}, err
 	}
+	per := strings.ToLower(parts[2] + parts[4])
 	calendar := func(newLimit func(int, *time.Location) Limit) (Limit, error) {
 		l := newLimit(count, cmp.Or(o.zone, base.zone, time.UTC))
 		l.anchor, l.hasAnchor = base.anchor, base.hasAnchor
 		return l, nil
 	}
-	switch period := parts[2]; {
+	switch period := per; {
 	case parts[3] != "":
 		return InFlight(count), nil
 	case period == "" && (base.algorithm == 0 || base.algorithm == AlgorithmUnlimited):
@@ -157,7 +175,7 @@ func parseRate(text string, o *limitOptions, base Limit) (Limit, error) {
 		return calendar(Yearly)
 	}
 
-	period, err := parseSpan("period", parts[2])
+	period, err := parseSpan("period", per)
 	algorithm := o.algorithm
 	switch {
 	case algorithm != 0:
@@ -188,7 +206,8 @@ type limitOptions struct {
 func (o *limitOptions) add(text string) (err error) {
 	before := *o
 	words := strings.ToLower(text)
-	name, value, _ := strings.Cut(words, " ")
+	name, value, _ := strings.Cut(optionValue.ReplaceAllString(text, "$1 "), " ")
+	name = strings.ToLower(name)
 	var repeated bool
 	switch algorithm := algorithmNamed(words); {
 	case algorithm != 0:
@@ -208,7 +227,7 @@ func (o *limitOptions) add(text string) (err error) {
 		}
 	case name == "starting":
 		name, repeated = "starting time", before.starting != ""
-		o.starting = cmp.Or(strings.ToUpper(strings.TrimPrefix(value, "at ")), "?")
+		o.starting = cmp.Or(strings.TrimPrefix(strings.ToUpper(value), "AT "), "?")
 	case name == "lease":
 		repeated = before.lease != 0
 		o.lease, err = parseSpan(name, value)
@@ -279,69 +298,28 @@ func algorithmNamed(name string) Algorithm {
 }
 
 func parseCount(what, text string) (int, error) {
-	digits := strings.Map(func(r rune) rune {
-		if r < '0' || r > '9' {
-			return -1
-		}
-		return r
-	}, text)
-	if !countSyntax.MatchString(text) {
-		if len(digits) > 3 && len(text) == len(digits)+1 && strings.ContainsAny(text[len(text)-4:][:1], ".,") && text[0] != '0' {
-			return 0, fmt.Errorf("the %s is ambiguous: write %s if it is that many, or use a longer period for a fraction", what, digits)
-		}
-		if what == "tolerance" { // A longer period does not help with that.
-			return 0, errors.New(`the tolerance is not a whole number of units, as in "tolerance 50"`)
-		}
-		return 0, fmt.Errorf(`the %s is not a whole number; for a fraction use a longer period, as in "1 per 2s"`, what)
-	}
-	count, err := strconv.Atoi(digits)
-	if err != nil || count > saturate(MaxWindowCount) {
-		return 0, fmt.Errorf("the %s is above %d", what, saturate(MaxWindowCount))
+	count, err := amount.Count(text, saturate(MaxWindowCount))
+	if err != nil {
+		return 0, fmt.Errorf("the %s %w", what, err)
 	}
 	return count, nil
 }
 
-// parseSpan reads "min", "10 seconds" or "1h30m".
+// parseSpan reads a time such as "10 seconds", or a unit alone for one of it.
 func parseSpan(what, text string) (time.Duration, error) {
-	var span time.Duration
-	for rest := text; rest != "" || text == ""; {
-		term := termSyntax.FindStringSubmatch(rest)
-		if term == nil || unitNamed(term[2]) == 0 || term[1] == "" && term[0] != text {
-			return 0, fmt.Errorf(`the %s is not a time such as "min", "10s" or "1h30m"; the units are ms, s, min, h, day and week`, what)
-		}
-		// Every unit is whole milliseconds, so this is exact.
-		millis, err := time.ParseDuration(cmp.Or(term[1], "1") + "ms")
-		factor := unitNamed(term[2]) / time.Millisecond
-		if err != nil || millis > (MaxPeriod-span)/factor {
-			return 0, fmt.Errorf("the %s is longer than 366 days", what)
-		}
-		span, rest = span+millis*factor, rest[len(term[0]):]
-		if _, decimals, _ := strings.Cut(term[1], "."); len(decimals) > 6 {
-			return 0, fmt.Errorf("the %s has more than six decimals", what)
-		}
+	if text != "" && !strings.ContainsFunc(text, func(c rune) bool { return !unicode.IsLetter(c) }) {
+		text = "1" + text
 	}
-	if span < MinPeriod {
+	switch span, err := amount.Duration(text); {
+	case err != nil:
+		return 0, fmt.Errorf("the %s %w", what, err)
+	case span > MaxPeriod:
+		return 0, fmt.Errorf("the %s is longer than 366 days", what)
+	case span < MinPeriod:
 		return 0, fmt.Errorf("the %s is shorter than %v", what, MinPeriod)
+	default:
+		return span, nil
 	}
-	return span, nil
-}
-
-func unitNamed(name string) time.Duration {
-	switch name {
-	case "ms", "millisecond", "milliseconds":
-		return time.Millisecond
-	case "s", "sec", "secs", "second", "seconds":
-		return time.Second
-	case "m", "min", "mins", "minute", "minutes":
-		return time.Minute
-	case "h", "hr", "hrs", "hour", "hours":
-		return time.Hour
-	case "d", "day", "days":
-		return day
-	case "w", "week", "weeks":
-		return 7 * day
-	}
-	return 0
 }
 
 func parseZone(name string) (*time.Location, error) {

@@ -60,6 +60,35 @@ var limitSpellings = map[string][]string{
 	"unlimited":                {"Unlimited"},
 }
 
+func TestParseLimitAsPeopleWriteIt(t *testing.T) {
+	for text, want := range map[string]limiter.Limit{
+		"100 rpm":                         limiter.SlidingWindow(100, time.Minute),
+		"5RPS":                            limiter.SlidingWindow(5, time.Second),
+		"20 qps":                          limiter.SlidingWindow(20, time.Second),
+		"10k/day":                         limiter.SlidingWindow(10_000, 24*time.Hour),
+		"1.5K req/h":                      limiter.SlidingWindow(1500, time.Hour),
+		"2M tokens per month":             limiter.Monthly(2_000_000, time.UTC),
+		"3 million a month":               limiter.Monthly(3_000_000, time.UTC),
+		"100 calls per minute":            limiter.SlidingWindow(100, time.Minute),
+		"5 Messages/s":                    limiter.SlidingWindow(5, time.Second),
+		"010/s":                           limiter.SlidingWindow(10, time.Second),
+		"100/min burst 20":                limiter.TokenBucket(100, time.Minute).WithBurst(20),
+		"10r/s burst=1k":                  limiter.TokenBucket(10, time.Second).WithBurst(1000),
+		"100 rpm burst 20 lockout 1 hour": limiter.TokenBucket(100, time.Minute).WithBurst(20).WithLockout(time.Hour),
+		"5/15min sliding log":             limiter.SlidingLog(5, 15*time.Minute),
+		"5/s (token bucket burst: 2)":     limiter.TokenBucket(5, time.Second).WithBurst(2),
+		"1 per 1.234s":                    limiter.SlidingWindow(1, 1234*time.Millisecond),
+		"1 per 0.500s":                    limiter.SlidingWindow(1, 500*time.Millisecond),
+		"1 per 010s":                      limiter.SlidingWindow(1, 10*time.Second),
+	} {
+		got, err := limiter.ParseLimit(text)
+		require.NoError(t, err)
+		assert.Equal(t, want, got, text)
+	}
+	_, err := limiter.ParseLimit("1m/day")
+	require.Error(t, err, "a small m is no million")
+}
+
 func TestParseLimitSpellings(t *testing.T) {
 	for want, spellings := range limitSpellings {
 		for _, text := range append(spellings, want) {
@@ -73,32 +102,34 @@ func TestParseLimitSpellings(t *testing.T) {
 }
 
 var limitMistakes = map[string][]string{
-	"ambiguous: write 1200":    {"1.200/min", "1,200/min", "1,200 per minute"},
-	"not a whole number":       {"0.500/s", "1.5/s", "1,5/s", "12 34/s", "1,200.000/s", "1/s (burst)", "1/s (burst 1e3)"},
-	"write a whole number":     {"", "-1/s", "many/s", "10k/s", "/s", "5/", "1e3/s", "0x10/s", "5 per"},
-	"period is missing":        {"120"},
-	"period is not a time":     {"1/60", "1/fortnight", "1/-1s", "1/1,5s", "1/min s", "1/2 months", "1/1h m", "1/s burst 2"},
-	"longer than 366 days":     {"1/367d", "1/366d1ms", "1/99999999999999999999w", "1/9999999999999w"},
-	"shorter than 1ms":         {"1/0s", "1/0.5ms", "1/s (lockout 0s)"},
-	"six decimals":             {"1/1.0000001w"},
-	"above 1000000000":         {"1000000000000001/month", "99999999999999999999/s"},
-	"between 0 and 1000000000": {"1000000001/s"},
-	"above 10000":              {"10001/s (sliding log)", "10001 in flight"},
-	"given twice":              {"1/s (fixed window, sliding log)", "1/s (burst 1, burst 2)", "1/s (tolerance 0, tolerance 2)", "1/day (UTC, CET)"},
-	"an option is none of":     {"1/s (leaky)", "1/day (Mars/Olympus)", "1/day (../UTC)", "1/day (UTC+24)", "1/s (burst 1,200)", "1/day ( )"},
-	"pair of parentheses":      {"1/s (burst 2", "1/s (burst 2) (lockout 1m)"},
-	"a burst is at least 1":    {"1/s (burst 0)"},
-	"only a token bucket":      {"1/s (fixed window, burst 2)", "1/month (burst 2)"},
-	"has a time zone":          {"1/h (UTC)", "1/day (UTC, token bucket)"},
-	"has a lease":              {"1/s (lease 5s)"},
-	"of fixed length":          {"1/month (token bucket)", "1 in flight (sliding log)"},
-	"cannot have a lockout":    {"1 in flight (lockout 1m)"},
-	"takes no count":           {"unlimited (lockout 1m)", "unlimited (tolerance 1)"},
-	"cannot have a tolerance":  {"1 in flight (tolerance 1)", "1/s (lockout 1m, tolerance 1)"},
-	"tolerance is not a whole": {"1/s (tolerance)", "1/s (tolerance -1)", "1/s (tolerance 5%)", "1/s (tolerance 10ms)"},
-	"tolerance is above":       {"1/s (tolerance 1000000001)", "1/s (tolerance 4294967297)"},
-	"tolerance N":              {"1/s (slack 5)"},
-	"longer than 256 bytes":    {"1/s" + strings.Repeat(" ", 256)},
+	"ambiguous: write 1200":                                {"1.200/min", "1,200/min", "1,200 per minute"},
+	"ambiguous: write 3600 if it is that many, or 3.6 for": {"1000 per 3.600s", "1000 per 3,600s", "1/s (lockout 3.600 seconds)"},
+	"more than one limit":                                  {"2000/month,30/second", "2000/month; 30/s", "100/min and 10 per second", "100 rpm, 5k rpd", "10/s + 100 calls/min"},
+	"not a whole number":                                   {"0.500/s", "1.5/s", "1,5/s", "12 34/s", "1,200.000/s", "1/s (burst)", "1/s (burst 1e3)"},
+	"write a whole number":                                 {"", "-1/s", "many/s", "/s", "5/", "1e3/s", "0x10/s", "5 per"},
+	"period is missing":                                    {"120"},
+	"period is not a time":                                 {"1/60", "1/fortnight", "1/-1s", "1/1,5s", "1/min s", "1/2 months", "1/1h m", "1/1,5h", "1/2 weeks 3"},
+	"longer than 366 days":                                 {"1/367d", "1/366d1ms", "1/99999999999999999999w", "1/9999999999999w"},
+	"shorter than 1ms":                                     {"1/0s", "1/0.5ms", "1/s (lockout 0s)"},
+	"six decimals":                                         {"1/1.0000001w"},
+	"above 1000000000":                                     {"1000000000000001/month", "99999999999999999999/s"},
+	"between 0 and 1000000000":                             {"1000000001/s"},
+	"above 10000":                                          {"10001/s (sliding log)", "10001 in flight"},
+	"given twice":                                          {"1/s (fixed window, sliding log)", "1/s (burst 1, burst 2)", "1/s (tolerance 0, tolerance 2)", "1/day (UTC, CET)"},
+	"an option is none of":                                 {"1/s (leaky)", "1/day (Mars/Olympus)", "1/day (../UTC)", "1/day (UTC+24)", "1/s (burst 1,200)", "1/day ( )"},
+	"pair of parentheses":                                  {"1/s (burst 2", "1/s (burst 2) (lockout 1m)"},
+	"a burst is at least 1":                                {"1/s (burst 0)"},
+	"only a token bucket":                                  {"1/s (fixed window, burst 2)", "1/month (burst 2)"},
+	"has a time zone":                                      {"1/h (UTC)", "1/day (UTC, token bucket)"},
+	"has a lease":                                          {"1/s (lease 5s)"},
+	"of fixed length":                                      {"1/month (token bucket)", "1 in flight (sliding log)"},
+	"cannot have a lockout":                                {"1 in flight (lockout 1m)"},
+	"takes no count":                                       {"unlimited (lockout 1m)", "unlimited (tolerance 1)"},
+	"cannot have a tolerance":                              {"1 in flight (tolerance 1)", "1/s (lockout 1m, tolerance 1)"},
+	"tolerance is not a whole":                             {"1/s (tolerance)", "1/s (tolerance -1)", "1/s (tolerance 5%)", "1/s (tolerance 10ms)"},
+	"tolerance is above":                                   {"1/s (tolerance 1000000001)", "1/s (tolerance 4294967297)"},
+	"tolerance N":                                          {"1/s (slack 5)"},
+	"longer than 256 bytes":                                {"1/s" + strings.Repeat(" ", 256)},
 }
 
 func TestParseLimitMistakes(t *testing.T) {

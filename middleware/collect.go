@@ -29,13 +29,32 @@ func (x *exchange) collect(r *http.Request) {
 			if (l.Methods != nil || l.ExceptMethods != nil) && !l.covers(&method) {
 				continue
 			}
-			if l.When == nil || !param.Surely(false, l.When, r) {
+			if l.When == nil && l.choice == nil {
 				x.add(l, r)
-			} else if flaw := bodyFlaw(r); flaw != nil { // the condition may have been true
-				x.next(l)
-				x.keep(l, flaw)
+			} else {
+				x.addIfMet(l, r)
 			}
 		}
+	}
+}
+
+// addIfMet makes the checks of a layer whose routes and methods match, unless its condition is false.
+func (x *exchange) addIfMet(l *layer, r *http.Request) {
+	if l.wildcards && pathValueExists.Load() && l.hasFunctions() {
+		lent := l.lend(r)
+		defer takeBack(r, lent)
+		r = lent
+	}
+	switch {
+	case l.When != nil && param.Surely(false, l.When, r):
+		if flaw := bodyFlaw(r); flaw != nil { // the condition may have been true
+			x.next(l)
+			x.keep(l, flaw)
+		}
+	case l.PerRoute:
+		x.addPerRoute(l, r, l.choice.Winners(r, make([]int, 0, 4)))
+	default:
+		x.add(l, r)
 	}
 }
 
@@ -111,7 +130,7 @@ func (x *exchange) add(l *layer, r *http.Request) {
 		return
 	}
 	if l.countsByIP(c.Key) {
-		c.IP = x.plan.clientIP.Group(x.clientAddr(r))
+		c.IP = l.network(x.plan.clientIP, x.clientAddr(r))
 	} else if c.IP.IsValid() {
 		c.IP = netip.Addr{}
 	}
@@ -122,7 +141,7 @@ func (x *exchange) add(l *layer, r *http.Request) {
 		c.Cost = l.Cost(r)
 	}
 	flaw := bodyFlaw(r)
-	if flaw == nil && l.lacksKey(c) {
+	if flaw == nil && c.Key == "" && l.Key != nil {
 		l.warnNoKey(x.plan)
 	}
 	x.keep(l, flaw)

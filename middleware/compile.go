@@ -19,13 +19,17 @@ func (s *setup) compile(faults *fault.List, sh *shared, layers []Layer) *plan {
 		faults.Addf("Layers", "%d are more than the %d allowed", n, MaxLayers)
 		return nil
 	}
-	p := &plan{shared: sh, layers: make([]layer, len(layers)), unrouted: route.NewSet(len(layers) + 1)}
+	p := &plan{shared: sh, atRoute: s.main != nil, layers: make([]layer, len(layers)), unrouted: route.NewSet(len(layers) + 1)}
 	p.exchanges.New = func() any { return newExchange(p) }
+	var exempt fault.List
+	if exempt.Add("", addPatterns(&p.except, "Routes", sh.Exempt.Routes, p.exemptID())); p.except.Covers(p.exemptID(), "", "/") {
+		exempt.Addf("Routes", `they exempt every request; "/" is every path, and "/{$}" is the root alone`)
+	}
 	for i := range layers {
 		p.layers[i].Layer = layers[i]
 		faults.Add(fault.Index("Layers", i), p.compileLayer(i, s.layerNamed))
 	}
-	faults.Add("Exempt", addPatterns(&p.except, "Routes", sh.Exempt.Routes, p.exemptID()))
+	faults.Add("Exempt", exempt.Err())
 	p.selects = !p.routes.Empty() || !p.except.Empty() || len(sh.Exempt.IPs) > 0 || sh.Exempt.When != nil
 	return p
 }
@@ -51,10 +55,17 @@ func (p *plan) compileLayer(i int, layerNamed map[string]*layer) error {
 	}
 	layerNamed[l.Name] = l
 	faults.Add("Limit", l.Limit.Validate())
+	before := len(faults)
+	l.Routes = slices.Clone(l.Routes)
 	faults.Add("", addPatterns(&p.routes, "Routes", l.Routes, i))
 	faults.Add("", addPatterns(&p.except, "Except", l.Except, i))
 	l.Methods = compileMethods(&faults, "Methods", l.Methods)
 	l.ExceptMethods = compileMethods(&faults, "ExceptMethods", l.ExceptMethods)
+	if len(faults) == before { // anything more would only follow from those
+		l.compileChoice(&faults)
+		p.validateReach(&faults, i)
+		l.validateKeys(&faults, p.atRoute)
+	}
 	l.validateOptions(&faults)
 	for _, f := range faults {
 		f.Layer = l.Name
@@ -70,40 +81,30 @@ func addPatterns(table *route.Table, field string, patterns []string, id int) er
 	return faults.Err()
 }
 
-func compileMethods(faults *fault.List, field string, methods []string) []string {
-	for i, method := range methods {
-		if method == "" || strings.Trim(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_") != "" {
-			faults.Addf(fault.Index(field, i), `%q is not one method in upper case, such as "POST"`, method)
+// compileChoice readies a layer that may need to know which of its routes a request matches.
+func (l *layer) compileChoice(faults *fault.List) {
+	if l.wildcards = l.hasWildcards(); !l.wildcards && !l.PerRoute {
+		return
+	}
+	if len(l.Routes) > route.MaxIDs {
+		if l.wildcards = false; l.PerRoute || len(traitsOf(l.Key, l.Scope).wildcards) > 0 {
+			faults.Addf("Routes", "%d are more than the %d that a layer can tell apart", len(l.Routes), route.MaxIDs)
+		}
+		return
+	}
+	l.choice = new(route.Choice)
+	for i, pattern := range l.Routes {
+		if l.choice.Add(pattern) == nil && l.PerRoute && l.choice.Repeats() {
+			faults.Addf(fault.Index("Routes", i), "%q matches just what an earlier route does", pattern)
 		}
 	}
-	return slices.Clone(methods)
 }
 
-// validateOptions finds the settings that contradict each other or would do nothing.
-func (l *Layer) validateOptions(faults *fault.List) {
-	const inFlight = "an in-flight limit frees its slot whatever the outcome"
-	isInFlight := l.Limit.HasSlots()
-	for _, rule := range []struct {
-		broken       bool
-		field, cause string
-	}{
-		{l.PerIP && l.Key == nil, "PerIP", "there is no Key to split; a layer without one counts by address already"},
-		{l.RequireKey && l.Key == nil, "RequireKey", "there is no Key to require"},
-		{l.MinCount != 0 && l.LimitFor == nil, "MinCount", "there is no LimitFor to bound"},
-		{l.MaxCount != 0 && l.LimitFor == nil, "MaxCount", "there is no LimitFor to bound"},
-		{l.MinCount < 0 || int64(l.MinCount) > limiter.MaxWindowCount, "MinCount", "it is not between 0 and 10^15"},
-		{l.MaxCount < 0 || int64(l.MaxCount) > limiter.MaxWindowCount, "MaxCount", "it is not between 0 and 10^15"},
-		{l.MaxCount > 0 && l.MinCount > l.MaxCount, "MinCount", "it is above MaxCount"},
-		{l.MaxCount > 0 && l.Limit == limiter.Unlimited(), "MaxCount", "the layer's own Limit is unlimited"},
-		{len(l.Methods) > 0 && len(l.ExceptMethods) > 0, "ExceptMethods", "Methods is set too; use one or the other"},
-		{isInFlight && l.ChargeRefused, "ChargeRefused", "a refused request is not in flight"},
-		{isInFlight && l.CountIf != nil, "CountIf", inFlight},
-		{isInFlight && l.Settles, "Settles", inFlight},
-		{l.MaxDelay < 0 || l.MaxDelay > limiter.MaxPeriod, "MaxDelay", "it is not between 0 and 366 days"},
-		{l.OnFailure > limiter.FailClosed, "OnFailure", "it is not CountLocally, FailOpen or FailClosed"},
-	} {
-		if rule.broken {
-			faults.Addf(rule.field, "%s", rule.cause)
-		}
+func compileMethods(faults *fault.List, field string, methods []string) []string {
+	methods = slices.Clone(methods)
+	for i, method := range methods {
+		methods[i] = strings.ToUpper(method)
+		faults.Add(fault.Index(field, i), route.ValidateMethod(method))
 	}
+	return methods
 }

@@ -22,7 +22,7 @@ func TestNewNamesEveryFault(t *testing.T) {
 			{},
 			{Name: "twin", Limit: limiter.TokenBucket(-1, 0), PerIP: true, RequireKey: true, MaxCount: 5},
 			{Name: "twin", Limit: perMinute(1), Routes: []string{"/ok", "/users/:id"}, Except: []string{"/files/*"}},
-			{Name: "a b", Limit: perMinute(1), Methods: []string{"post"}, ExceptMethods: []string{"GET, PUT"}, OnFailure: 9},
+			{Name: "a b", Limit: perMinute(1), Methods: []string{"PSOT"}, ExceptMethods: []string{"GET, PUT"}, OnFailure: 9},
 			{Name: "slots", Limit: limiter.InFlight(1), ChargeRefused: true, Settles: true, CountIf: func(int) bool { return true }},
 			{Name: "bounds", Limit: perMinute(1), LimitFor: own, MinCount: 9, MaxCount: 5},
 		},

@@ -85,6 +85,9 @@ type Layer struct {
 	Scope func(*http.Request) string
 	// PerIP counts each key apart for each client address.
 	PerIP bool
+	// IPv4Prefix and IPv6Prefix count a whole network as one client, such as a /24 or
+	// a /48. 0 means each IPv4 address, and for IPv6 what [Config.ClientIP] says.
+	IPv4Prefix, IPv6Prefix int
 	// RequireKey refuses a request whose Key is empty, with status 400.
 	RequireKey bool
 
@@ -92,11 +95,15 @@ type Layer struct {
 	// [http.ServeMux] patterns. Routers read paths differently, so any reading
 	// will do, with or without a trailing slash.
 	Routes []string
+	// PerRoute gives each caller a budget of Limit on each of the Routes, of which there can
+	// then be 1,024. A request spends that of the most specific pattern, so "/parks/search"
+	// does not spend "/parks/{slug}". One that routers read differently spends each reading's.
+	PerRoute bool
 	// Except spares the requests that match one of these patterns under every
 	// reading of their path.
 	Except []string
 	// Methods, if set, confines the layer to these methods, and ExceptMethods
-	// spares those. As in patterns, GET covers HEAD, and a request that names
+	// spares those. They are registered methods or PURGE, in any case. As in patterns, GET covers HEAD, and a request that names
 	// another method, as X-HTTP-Method-Override does, is read as both.
 	Methods, ExceptMethods []string
 	// When, if set, confines the layer to requests for which it is true, and to

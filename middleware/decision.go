@@ -44,6 +44,9 @@ func (d *Decision) Message() string {
 // A LayerResult is one layer's part in a [Decision].
 type LayerResult struct {
 	Name string
+	// Route is the pattern whose budget this is, in a layer that is PerRoute. A request that
+	// routers could serve by several has a result for each.
+	Route string
 	// Shadow reports that the layer's verdict, Allowed, was not enforced.
 	Shadow bool
 	// NoKey reports that the layer's Key found nothing.
@@ -81,7 +84,12 @@ func (x *exchange) record(verdict headers.Verdict) *Decision {
 
 func (x *exchange) describeLayer(i int, part *LayerResult) {
 	l := &x.layers[i]
-	part.Name, part.Shadow, part.NoKey = l.Name, l.Shadow, l.lacksKey(&x.tab.Checks[i])
+	c := &x.tab.Checks[i]
+	route, hadKey := "", c.Key != ""
+	if l.PerRoute && l.flaw == nil {
+		route, hadKey = routeOf(c)
+	}
+	part.Name, part.Route, part.Shadow, part.NoKey = l.Name, route, l.Shadow, l.Key != nil && !hadKey
 	part.Result = x.tab.Results[i]
 	if l.retry > 0 || slices.Contains(x.missed, i) {
 		part.Degraded = true

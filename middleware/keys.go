@@ -10,10 +10,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"unicode"
 
 	"github.com/ratelayer/ratelayer/middleware/internal/bodyfield"
 	"github.com/ratelayer/ratelayer/middleware/internal/param"
+	"github.com/ratelayer/ratelayer/middleware/internal/route"
 )
 
 // Everyone is a key that puts all requests in one bucket.
@@ -24,7 +26,8 @@ func Everyone(*http.Request) string { return "everyone" }
 // they take. The same holds for [BearerToken], [Query] and [Cookie].
 //
 // Host is in lower case and has no port. Authorization is in its usual spelling,
-// so "basic  abc" gives "Basic abc".
+// so "basic  abc" gives "Basic abc". [New] refuses X-Forwarded-For and Forwarded as a
+// layer's key; set [Config.ClientIP] instead.
 func Header(name string) func(*http.Request) string {
 	name = http.CanonicalHeaderKey(name)
 	switch {
@@ -33,7 +36,11 @@ func Header(name string) func(*http.Request) string {
 	case param.HoldsCredentials(name):
 		return func(r *http.Request) string { return param.Key(r, param.Credentials(r, name)) }
 	}
-	return func(r *http.Request) string { return param.Key(r, param.Header(r, name)) }
+	find := func(r *http.Request) string { return param.Key(r, param.Header(r, name)) }
+	if name == "X-Forwarded-For" || name == "Forwarded" || name == "X-Original-Forwarded-For" {
+		return withTraits(find, keyTraits{chain: name})
+	}
+	return find
 }
 
 // hostKey drops the differences that lead to the same host.
@@ -49,6 +56,38 @@ func hostKey(host string) string {
 // token ends at the first space.
 func BearerToken(r *http.Request) string {
 	return param.Key(r, param.Bearer(r))
+}
+
+// BasicUser is a key that is the user in an Authorization: Basic header.
+func BasicUser(r *http.Request) string {
+	return param.Key(r, param.BasicUser(r))
+}
+
+// Path is a key that is the request's path. Spellings that routers take for the same
+// are the same key: it is decoded and cleaned, and has no final slash and no format, as
+// [PathValue] has none.
+func Path(r *http.Request) string { return route.UsualPath(r.URL.Path) }
+
+// pathValueExists spares a program that has no use for PathValue the copy of the request.
+var pathValueExists atomic.Bool
+
+// PathValue returns a key that is a wildcard of the layer's own Routes, such as "id" in
+// "/users/{id}", whichever router serves the request. The most specific pattern gives the
+// value, decoded. At the end of the path it has no format such as ".json", and a number or a
+// UUID has no extension at all. A value that routers would read differently is no key.
+//
+// It works in all of a layer's functions, which are then given a copy of the request.
+// Anywhere else it is [http.Request.PathValue].
+func PathValue(name string) func(*http.Request) string {
+	if !pathValueExists.Load() {
+		pathValueExists.Store(true)
+	}
+	return withTraits(func(r *http.Request) string {
+		if routes, ok := r.Context().Value(choiceKey{}).(*route.Choice); ok {
+			return param.Key(r, routes.Value(r, name))
+		}
+		return r.PathValue(name)
+	}, keyTraits{wildcards: []string{name}})
 }
 
 // Query returns a key that is a parameter of the URL's query.
@@ -83,22 +122,22 @@ func ContextValue(key any) func(*http.Request) string {
 	}
 }
 
-// JSONField returns a key that is a top-level string or whole number in a JSON
-// body, trimmed and in lower case, as suits an e-mail address or a user name. The
-// handler still reads the whole body.
+// JSONField returns a key that is a string or a whole number in a JSON body, trimmed and
+// in lower case, as suits an e-mail address or a user name. Dots lead into objects, as in
+// "user.email". The handler still reads the whole body.
 //
 // A body of another format, or without the field, has no key. Nor has one in
 // which a handler might find another value, such as one with the field twice.
 // A layer that asks for such a field refuses the request with status 400, or
 // with 413 if the body is over 64 KiB.
 func JSONField(name string) func(*http.Request) string {
-	return func(r *http.Request) string { return FieldKey(bodyfield.JSON(r, name)) }
+	return withTraits(func(r *http.Request) string { return FieldKey(bodyfield.JSON(r, name)) }, keyTraits{caseless: true})
 }
 
 // FormField is [JSONField] for a URL-encoded or multipart form. As with
 // [http.Request.FormValue], the field can be in the query instead.
 func FormField(name string) func(*http.Request) string {
-	return func(r *http.Request) string { return FieldKey(bodyfield.Form(r, name)) }
+	return withTraits(func(r *http.Request) string { return FieldKey(bodyfield.Form(r, name)) }, keyTraits{caseless: true})
 }
 
 // FieldKey returns the key that [JSONField] and [FormField] make of a value, for
@@ -109,6 +148,24 @@ func FieldKey(value string) string {
 	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, strings.TrimSpace(value))
 }
 
+// FirstOf returns a key that is the first of several to find something. One value is one
+// key wherever it is found, so if one of them is a [JSONField] or a [FormField], all are
+// in lower case. A key that was sent twice ends the search, and there is no key.
+func FirstOf(keys ...func(*http.Request) string) func(*http.Request) string {
+	keys, traits := slices.Clone(keys), traitsOf(keys...)
+	return withTraits(func(r *http.Request) (value string) {
+		for _, key := range keys {
+			if !param.Surely(true, func(r *http.Request) bool { value = key(r); return value == "" }, r) {
+				break
+			}
+		}
+		if traits.caseless {
+			return FieldKey(value)
+		}
+		return value
+	}, traits)
+}
+
 // longPart is the length from which Join uses a part's digest, so that it never
 // allocates in proportion to a request.
 const longPart = 256
@@ -117,7 +174,7 @@ const longPart = 256
 // can imitate another, as each is led by its length: "5:north3:erp".
 func Join(keys ...func(*http.Request) string) func(*http.Request) string {
 	keys = slices.Clone(keys)
-	return func(r *http.Request) string {
+	return withTraits(func(r *http.Request) string {
 		joined := make([]byte, 0, longPart)
 		for _, key := range keys {
 			part := key(r)
@@ -131,7 +188,7 @@ func Join(keys ...func(*http.Request) string) func(*http.Request) string {
 			joined = append(joined, part...)
 		}
 		return string(joined)
-	}
+	}, traitsOf(keys...))
 }
 
 func digest(s string) string {

@@ -199,3 +199,51 @@ func TestThePathAsAKeyForEachAddress(t *testing.T) {
 	assert.Equal(t, 5, s.passing(9, "GET /parks/2"))
 	assert.Equal(t, 5, s.passing(9, "GET /parks/1", "From: 203.0.113.9"))
 }
+
+func TestBasicUser(t *testing.T) {
+	for want, headers := range map[string][][]string{
+		"ann": {{"Basic YW5uOmE="}, {"basic  YW5uOmE"}, {"Basic YW5uOg=="}, {"Basic YW5uOmE=", "Basic YW5uOmI="}, {"Basic YW5uOmEh" + strings.Repeat("A", 1<<20)}},
+		"":    {{}, {"Bearer YW5uOmE="}, {"Basic !!"}, {"Basic OmE="}, {"Basic YW5uOmE=", "Basic Ym9iOmE="}},
+	} {
+		for _, lines := range headers {
+			assert.Equal(t, want, middleware.BasicUser(&http.Request{Header: http.Header{"Authorization": lines}}))
+		}
+	}
+}
+
+func TestNestedJSONField(t *testing.T) {
+	var key string
+	field := middleware.JSONField("user.email")
+	s := newService(t, middleware.Config{Layers: layers{{Name: "layer", Limit: perMinute(100), Key: func(r *http.Request) string {
+		key = field(r)
+		return key
+	}}}}, nil)
+	const refused = "refused"
+	for _, c := range []struct{ target, body, want string }{
+		{"/", `{"email":"x","user":{"a":{"email":"y"},"Email":" Ann "},"other":{"email":"z"}}`, "ann"},
+		{"/", `{"user":{"email":42}}`, "42"},
+		{"/", `{"user.email":"ann"}`, "ann"},
+		{"/", `{"user":"ann","email":"ann"}`, ""},
+		{"/", `{"user":{"email":"ann"},"USER":{"email":"bob"}}`, refused},
+		{"/", `{"user":{"email":"ann"},"user.email":"bob"}`, refused},
+		{"/", `{"user":[{"email":"ann"}]}`, refused},
+		{"/", `{"user":{"email":"ann"}} x`, refused},
+		{"/?user[email]=bob", `{"user":{"email":"ann"}}`, refused},
+	} {
+		if s.serve(httptest.NewRequest(http.MethodPost, c.target, strings.NewReader(c.body))).Code == http.StatusBadRequest {
+			key = refused
+		}
+		assert.Equal(t, c.want, key, c.body)
+	}
+}
+
+func TestFirstOf(t *testing.T) {
+	apiKey := middleware.FirstOf(user, middleware.Query("user"))
+	assert.Equal(t, "Ann", apiKey(request("GET /?user=bob", "X-User: Ann")))
+	assert.Equal(t, "Ann", apiKey(request("GET /?user=Ann")))
+	assert.Empty(t, apiKey(request("GET /")))
+	assert.Empty(t, apiKey(request("GET /?user=fresh", "X-User: ann", "X-User: bob")), "a key in doubt ends the search")
+
+	email := middleware.FirstOf(user, middleware.FormField("user"))
+	assert.Equal(t, []string{"ann", "ann"}, []string{email(request("GET /", "X-User: Ann")), email(request("GET /?user=ANN"))})
+}

@@ -2,17 +2,23 @@ package middleware
 
 import (
 	"net/http"
+	"net/netip"
 	"sync"
 	"time"
 
 	"github.com/ratelayer/ratelayer/limiter"
+	"github.com/ratelayer/ratelayer/middleware/clientip"
+	"github.com/ratelayer/ratelayer/middleware/internal/iprange"
 	"github.com/ratelayer/ratelayer/middleware/internal/route"
 )
 
 // A layer is a Layer in a plan.
 type layer struct {
 	Layer
-	check                       limiter.Check // with all that does not depend on the request
+	check limiter.Check // with all that does not depend on the request
+	// choice is set if the layer is PerRoute or its routes have wildcards.
+	choice                      *route.Choice
+	wildcards                   bool
 	warnedNoKey, warnedBadLimit sync.Once
 }
 
@@ -29,6 +35,11 @@ func (l *Layer) checkMode() (mode limiter.Mode) {
 	return mode
 }
 
+// hasFunctions reports whether the layer has any that is given the request before the decision.
+func (l *Layer) hasFunctions() bool {
+	return l.Key != nil || l.Scope != nil || l.When != nil || l.Cost != nil || l.LimitFor != nil
+}
+
 func (l *layer) covers(m *route.Method) bool {
 	return (len(l.Methods) == 0 || m.AnyIn(l.Methods)) && (len(l.ExceptMethods) == 0 || !m.EveryIn(l.ExceptMethods))
 }
@@ -38,9 +49,15 @@ func (l *layer) countsByIP(key string) bool {
 	return key == "" || l.PerIP
 }
 
-// lacksKey reports that the layer's Key found nothing for the check.
-func (l *layer) lacksKey(c *limiter.Check) bool {
-	return c.Key == "" && l.Key != nil
+// network returns the address that the layer counts a client's under.
+func (l *layer) network(clients *clientip.Resolver, addr netip.Addr) netip.Addr {
+	switch {
+	case l.IPv4Prefix != 0 && iprange.StandsForIPv4(addr):
+		return iprange.Mask(addr, addr.BitLen()-32+l.IPv4Prefix)
+	case l.IPv6Prefix != 0 && !iprange.StandsForIPv4(addr):
+		return iprange.Mask(addr, l.IPv6Prefix)
+	}
+	return clients.Group(addr)
 }
 
 // callerLimit returns the limit that LimitFor gives, within the layer's bounds. If

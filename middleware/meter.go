@@ -16,7 +16,7 @@ type FinalCharge struct {
 // meter tells Config.Meter of the request's charges, once none can change.
 func (x *exchange) meter(r *http.Request) {
 	for i := range x.layers {
-		if units := x.tab.Charged(i); units > 0 {
+		if units := x.tab.Charged(i); units > 0 && (i == 0 || x.layers[i-1].layer != x.layers[i].layer) { // once, if on several routes
 			charge := FinalCharge{Units: units}
 			x.describeLayer(i, &charge.LayerResult)
 			x.plan.Meter(r, charge)

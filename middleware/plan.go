@@ -74,7 +74,9 @@ func newSetup(owner *Middleware, cfg Config, atRoutes []*plan) (*setup, error) {
 	var err error
 	s.main = s.compile(&faults, sh, cfg.Layers)
 	sh.exemptIPs, err = iprange.Parse("IPs", cfg.Exempt.IPs)
-	faults.Add("Exempt", err)
+	if faults.Add("Exempt", err); sh.exemptIPs.HasWholeFamily() {
+		faults.Addf("Exempt.IPs", "they exempt every address of IPv4 or IPv6; list your own networks")
+	}
 	sh.clientIP, err = clientip.New(cfg.ClientIP)
 	faults.Add("ClientIP", err)
 	faults.Add("Headers", cfg.Headers.Validate())
@@ -101,7 +103,7 @@ func (s *setup) addRoute(layers []Layer) error {
 	if len(faults) > 0 {
 		return configError(faults)
 	}
-	p.source, p.atRoute = layers, true
+	p.source = layers
 	s.atRoutes = append(s.atRoutes, p)
 	return nil
 }

@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -50,7 +51,7 @@ func Charge(ctx context.Context, layer string, units int) (limiter.Result, error
 			standing.Degraded = true
 			capWait(&standing, l.retry)
 		}
-		if !l.Shadow {
+		if !l.Shadow && standing.Remaining <= res.Remaining {
 			res = standing
 		}
 		return err
@@ -66,11 +67,10 @@ func withCharge(ctx context.Context, layerName string, units int, change func(h 
 	settles := func(l *layer) bool { return l.Name == layerName && l.Settles }
 	found := visitHolds(ctx, func(h *hold) bool {
 		x := h.exchange
-		if i := slices.IndexFunc(x.layers, func(l applied) bool { return settles(l.layer) }); i >= 0 {
-			if !x.tab.Checks[i].Limit.HasSlots() {
-				err = change(h, i)
+		for i, l := range slices.Backward(x.layers) { // more than one, if the request is on several routes
+			if settles(l.layer) && !x.tab.Checks[i].Limit.HasSlots() {
+				err = cmp.Or(change(h, i), err)
 			}
-			return true
 		}
 		for i := range x.plan.layers {
 			if settles(&x.plan.layers[i]) {

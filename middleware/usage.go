@@ -18,6 +18,9 @@ type Caller struct {
 	Scope, Key string
 	// IP is needed if Key is empty or the layer is PerIP, and ignored otherwise.
 	IP netip.Addr
+	// Route is one of the Routes of a layer that is PerRoute. Reset and Block take
+	// an empty one for all of them.
+	Route string
 	// Limit is what the layer's LimitFor gives. Zero means the layer's own.
 	Limit limiter.Limit
 }
@@ -62,20 +65,26 @@ func (m *Middleware) Block(ctx context.Context, layer string, caller Caller, d t
 // eachCounter changes a caller's counter in a layer, and the one that they are counted
 // on while their limit is unknown, so that a failed lookup does not undo the change.
 func (s *setup) eachCounter(layer string, caller Caller, change func(limiter.Check) error) error {
-	check, err := s.checkFor(layer, caller)
-	if err != nil {
-		return err
+	routes := []string{caller.Route}
+	if l := s.layerNamed[layer]; l != nil && l.PerRoute && caller.Route == "" {
+		routes = l.Routes
 	}
-	for _, c := range s.layerNamed[layer].withUnknown(check) {
-		if err := change(c); err != nil {
+	for _, caller.Route = range routes {
+		check, err := s.checkFor(layer, caller)
+		if err != nil {
 			return err
+		}
+		for _, c := range s.layerNamed[layer].withUnknown(check) {
+			if err := change(c); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
 // Usage reports where r's caller stands in each layer, whatever its routes and
-// methods, and charges nothing. It leaves out the layers whose When is false,
+// methods, and charges nothing. A layer that is PerRoute has a result for each route. It leaves out the layers whose When is false,
 // whose Key finds nothing in r, that are unlimited, or that are in shadow.
 func (m *Middleware) Usage(r *http.Request) ([]LayerResult, error) {
 	s := m.setup.Load()
@@ -87,9 +96,7 @@ func (m *Middleware) Usage(r *http.Request) ([]LayerResult, error) {
 	}
 	for _, p := range slices.Concat([]*plan{s.main}, s.atRoutes) {
 		for i := range p.layers {
-			if l := &p.layers[i]; !l.Shadow && (l.When == nil || l.When(r)) && (l.Key == nil || l.Key(r) != "") {
-				x.add(l, r)
-			}
+			x.addStanding(&p.layers[i], r)
 		}
 	}
 	if len(x.layers) == 0 {
@@ -106,6 +113,22 @@ func (m *Middleware) Usage(r *http.Request) ([]LayerResult, error) {
 	return slices.Clone(x.record(x.verdict()).Layers), nil
 }
 
+// addStanding makes the checks that tell where r's caller stands in a layer, if it knows them.
+func (x *exchange) addStanding(l *layer, r *http.Request) {
+	if l.wildcards && l.hasFunctions() {
+		lent := l.lend(r)
+		defer takeBack(r, lent)
+		r = lent
+	}
+	switch {
+	case l.Shadow || l.When != nil && !l.When(r) || l.Key != nil && l.Key(r) == "":
+	case l.PerRoute:
+		x.addPerRoute(l, r, l.everyRoute())
+	default:
+		x.add(l, r)
+	}
+}
+
 func (s *setup) checkFor(name string, caller Caller) (limiter.Check, error) {
 	fail := func(cause string) (limiter.Check, error) {
 		return limiter.Check{}, fmt.Errorf("middleware: layer %q: %s", name, cause)
@@ -120,12 +143,19 @@ func (s *setup) checkFor(name string, caller Caller) (limiter.Check, error) {
 		return fail("it has no Scope")
 	case l.countsByIP(caller.Key) && !caller.IP.IsValid():
 		return fail("the caller needs an IP")
+	case l.PerRoute && !slices.Contains(l.Routes, caller.Route):
+		return fail("it counts each route apart, so the caller needs one of its Routes as their Route")
+	case !l.PerRoute && caller.Route != "":
+		return fail("it is not PerRoute, so the caller needs no Route")
 	}
 
 	c := l.check
 	c.Scope, c.Key, c.Mode, c.MaxDelay = caller.Scope, caller.Key, limiter.Peek, 0
 	if l.countsByIP(caller.Key) {
-		c.IP = s.main.clientIP.Group(caller.IP.Unmap().WithZone(""))
+		c.IP = l.network(s.main.clientIP, caller.IP.Unmap().WithZone(""))
+	}
+	if l.PerRoute {
+		putRoute(&c, caller.Route)
 	}
 	if caller.Limit != (limiter.Limit{}) {
 		c.Limit = l.bound(caller.Limit).Clamp()

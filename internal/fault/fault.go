@@ -5,6 +5,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"regexp"
 )
 
 // A Field is a mistake in one field.
@@ -18,9 +19,21 @@ type Field struct {
 
 func (f *Field) Error() string {
 	if f.Layer != "" {
-		return fmt.Sprintf("%s (layer %q): %v", f.Path, f.Layer, f.Err)
+		return fmt.Sprintf("%s (layer %.64q): %s", f.Path, f.Layer, Clip(f.Err.Error()))
 	}
-	return fmt.Sprintf("%s: %v", f.Path, f.Err)
+	return f.Path + ": " + Clip(f.Err.Error())
+}
+
+var longQuote = regexp.MustCompile(`"((?:[^"\\]|\\.){0,80})((?:[^"\\]|\\.)*)"`)
+
+// Clip shortens the long texts that a message quotes, so that none echoes more than a line.
+func Clip(message string) string {
+	return longQuote.ReplaceAllStringFunc(message, func(quote string) string {
+		if parts := longQuote.FindStringSubmatch(quote); parts[2] != "" {
+			return `"` + parts[1] + `…"`
+		}
+		return quote
+	})
 }
 
 func (f *Field) Unwrap() error { return f.Err }

@@ -12,6 +12,8 @@ import (
 	"net/http"
 	"net/netip"
 	"sync/atomic"
+
+	"github.com/ratelayer/ratelayer/middleware/internal/iprange"
 )
 
 // A Resolver finds and groups client addresses. Make one with [New]. It is
@@ -105,10 +107,8 @@ func (res *Resolver) group6(addr netip.Addr) netip.Addr {
 	if addr.Is4In6() {
 		return addr.Unmap()
 	}
-	bits := res.ipv6Prefix
-	if b := addr.As16(); [12]byte(b[:12]) == [12]byte{0x00, 0x64, 0xff, 0x9b} {
-		bits = 128
+	if iprange.StandsForIPv4(addr) {
+		return addr.WithZone("")
 	}
-	prefix, _ := addr.Prefix(bits) // New has checked the length
-	return prefix.Addr()
+	return iprange.Mask(addr, res.ipv6Prefix)
 }

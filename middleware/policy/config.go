@@ -24,14 +24,15 @@ type reader struct {
 	clientIP *clientip.Resolver // for overrides by address
 }
 
-func (d *document) policy(opts Options) (*Policy, error) {
-	report := newReport(d.name)
-	file := value{report: report}.child("", d.root, d.root.Line).mapping()
+func readPolicy(name string, root *yaml.Node, opts Options) (*Policy, error) {
+	report := newReport(name)
+	file := value{report: report}.child("", root, root.Line).mapping()
 	if v := file.field("version"); v.present() && v.number() != version {
 		v.failf("this release reads version %d", version)
 		return nil, report.err() // its other fields may mean anything
 	}
 	p := (&reader{Options: opts}).policy(file)
+	p.inBraces = root.Style&yaml.FlowStyle != 0
 	if !report.full() {
 		if _, err := middleware.New(p.config); err != nil {
 			report.addConfigFaults(err)
@@ -108,7 +109,7 @@ func (r *reader) exempt(m *mapping) middleware.Exempt {
 		Routes: m.field("routes").texts(),
 		IPs:    m.field("ips").texts(),
 		// Any caller could meet a built-in condition, and so escape every layer.
-		When: registered(m.field("when"), "condition", r.Conditions),
+		When: conditionReader{reader: r, ownOnly: true}.read(m.field("when")).holds,
 	}
 }
 
@@ -117,19 +118,23 @@ func (r *reader) layer(m *mapping) (middleware.Layer, labels) {
 	name, description := m.required("name").text(), m.field("description").prose()
 	limit := m.required("limit").limit(limiter.Limit{})
 	key, scope := r.key(m.field("key")), r.scope(m.field("scope"))
-	when, cost, limitFor := m.field("when"), m.field("cost"), m.field("limit_for")
+	routes, cost, limitFor := m.field("routes").filled().texts(), m.field("cost"), m.field("limit_for")
+	when := conditionReader{reader: r, routes: routes}.read(m.field("when"))
 	countIf, statuses := readStatuses(m.field("count_if"))
 	l := middleware.Layer{
 		Name:          name,
 		Limit:         limit,
 		Key:           key.find,
 		Scope:         scope.find,
-		When:          r.condition(when, when.text()),
+		When:          when.holds,
 		Cost:          r.cost(cost),
 		CountIf:       countIf,
 		PerIP:         m.field("per_ip").flag(),
 		RequireKey:    m.field("require_key").flag(),
-		Routes:        m.field("routes").filled().texts(),
+		IPv4Prefix:    m.field("ipv4_prefix").prefix(),
+		IPv6Prefix:    m.field("ipv6_prefix").prefix(),
+		Routes:        routes,
+		PerRoute:      m.field("per_route").flag(),
 		Except:        m.field("except").texts(),
 		Methods:       m.field("methods").filled().texts(),
 		ExceptMethods: m.field("except_methods").texts(),
@@ -150,7 +155,7 @@ func (r *reader) layer(m *mapping) (middleware.Layer, labels) {
 	} else if !limitFor.ok() { // its bounds are no second mistake
 		l.MinCount, l.MaxCount = 0, 0
 	}
-	return l, labels{description: description, key: key.label, scope: scope.label, when: when.text(), cost: whole(cost.text()), statuses: statuses}
+	return l, labels{description: description, key: key.label, scope: scope.label, when: when.label, cost: cost.text(), statuses: statuses}
 }
 
 func (v value) limit(base limiter.Limit) limiter.Limit {
@@ -158,7 +163,7 @@ func (v value) limit(base limiter.Limit) limiter.Limit {
 	if text == "" {
 		return limiter.Limit{}
 	}
-	limit, err := limiter.ParseLimitLike(whole(text), base)
+	limit, err := limiter.ParseLimitLike(text, base)
 	if err != nil {
 		cause := strings.ReplaceAll(errors.Unwrap(err).Error(), "\n", "; ")
 		if !v.private {

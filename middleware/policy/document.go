@@ -5,28 +5,23 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 )
 
-// A document is a file that is YAML of a bounded size, whatever it says.
-type document struct {
-	name string
-	data []byte
-	root *yaml.Node
-}
-
-func parseDocument(name string, data []byte) (*document, error) {
-	fail := func(line int, format string, args ...any) (*document, error) {
+// parseDocument reads a file that is YAML of a bounded size, whatever it says.
+func parseDocument(name string, data []byte) (*yaml.Node, error) {
+	fail := func(line int, format string, args ...any) (*yaml.Node, error) {
 		return nil, &Error{File: name, Line: line, Err: fmt.Errorf(format, args...)}
 	}
 	if len(data) > MaxSize {
 		return fail(0, "the file is larger than 1 MB (%d bytes)", MaxSize)
 	}
 	var all []yaml.Node
-	if err := yaml.Load(withoutSurrogates(data), &all, yaml.WithAllDocuments()); err != nil {
+	if text := bytes.TrimPrefix(data, []byte("\ufeff")); json.Valid(text) {
+		all = []yaml.Node{{Content: []*yaml.Node{fromJSON(text)}}}
+	} else if err := yaml.Load(data, &all, yaml.WithAllDocuments()); err != nil {
 		if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
 			return fail(syntax.Mark.Line, "not valid YAML or JSON: %s", describeSyntax(syntax))
 		}
@@ -49,25 +44,7 @@ func parseDocument(name string, data []byte) (*document, error) {
 	if !expandsWithin(root, MaxSize) {
 		return fail(0, "the file's aliases expand to more than 1 MB (%d bytes)", MaxSize)
 	}
-	return &document{name: name, data: data, root: root}, nil
-}
-
-// An escaped backslash is matched too, so that it starts no escape.
-var surrogatePair = regexp.MustCompile(`(?i)\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}`)
-
-// withoutSurrogates respells the one part of JSON that the YAML parser refuses:
-// an emoji, say, escaped as two halves.
-func withoutSurrogates(data []byte) []byte {
-	if !json.Valid(bytes.TrimPrefix(data, []byte("\ufeff"))) {
-		return data
-	}
-	return surrogatePair.ReplaceAllFunc(data, func(escape []byte) []byte {
-		var text string
-		if json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &text) != nil || text == `\` {
-			return escape
-		}
-		return []byte(text)
-	})
+	return root, nil
 }
 
 // describeSyntax adds the likely cause to the parser's commonest messages.

@@ -38,7 +38,7 @@ func (e *Error) Error() string {
 	if e.Field != "" {
 		place += ": " + e.Field
 	}
-	return fmt.Sprintf("%s: %v", place, e.Err)
+	return place + ": " + fault.Clip(e.Err.Error())
 }
 
 // Unwrap returns the cause.
@@ -47,12 +47,13 @@ func (e *Error) Unwrap() error { return e.Err }
 // A report gathers one file's mistakes. Its maps are keyed by folded paths and
 // names, which are the same for a field of the file and of middleware.Config.
 type report struct {
-	file     string
-	mistakes []*Error
-	items    int
-	places   map[string]value
-	failed   map[string]bool
-	names    map[string]string
+	file         string
+	mistakes     []*Error
+	items        int
+	sawOverrides bool
+	places       map[string]value
+	failed       map[string]bool
+	names        map[string]string
 }
 
 func newReport(file string) *report {

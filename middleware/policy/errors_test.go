@@ -79,8 +79,8 @@ func TestEachMistakeIsReportedOnce(t *testing.T) {
 		layer("when: !internal"):                                     "YAML tags are not read",
 		layer("when: not admin"):                                     `unknown condition "admin"`,
 		layer("when: has ip"):                                        "every request has an address",
-		layer("cost: 1.000"):                                         `"1.000" is not a whole number`,
-		layer("cost: -1"):                                            "-1 is not between 0 and",
+		layer("cost: 1.000"):                                         `"1.000" is ambiguous`,
+		layer("cost: -1"):                                            `"-1" is not a whole number`,
 		layer("limit_for: tier", "max_count: 5"):                     `unknown limit "tier"; it can be: plan`,
 		layer("count_if: [404-401]"):                                 `"404-401" is not a status`,
 		layer("refuse: teapot"):                                      `unknown refusal "teapot"`,
@@ -132,6 +132,9 @@ func TestNoMistakeQuotesACallersKey(t *testing.T) {
 		"[{caller: !SECRET , limit: 3}]",
 		"[{caller: \"SECRET, limit: 3}]",
 		"\n    SECRET_4f9a: 3/min",
+		"\n    sk_live_SECRET: 600",
+		"\nsecret: 600",
+		"\n  - secret: 600",
 		"\n  - caller: SECRET\n    limit: 3/min",
 		"\n  - key: SECRET_4f9a\n    limit: 3/min",
 	} {
@@ -192,7 +195,6 @@ func TestNameThatCannotMatchIsAMistake(t *testing.T) {
 		oneLayer("1/s", "when: has query:a=1"):                "a key has one name",
 		oneLayer("1/s", "when: has header:A|B"):               "a key has one name",
 		oneLayer("1/s", "key: form:a# comment"):               "a key has one name",
-		oneLayer("1/s", "key: json:user.email"):               "top-level",
 		oneLayer("1/s", "routes: [/a/{id}]"):                  "quote text that has a {wildcard}",
 	} {
 		got := mistakes(t, text)

@@ -41,8 +41,17 @@ func (b *labels) countedPer(l *middleware.Layer) string {
 	if l.PerIP {
 		text += " and IP address"
 	}
+	if l.IPv4Prefix != 0 {
+		text += fmt.Sprintf(", by /%d in IPv4", l.IPv4Prefix)
+	}
+	if l.IPv6Prefix != 0 {
+		text += fmt.Sprintf(", by /%d in IPv6", l.IPv6Prefix)
+	}
 	if b.scope != "" {
 		text += " within " + b.scope
+	}
+	if l.PerRoute {
+		text += ", on each route apart"
 	}
 	return text
 }

@@ -3,7 +3,6 @@ package policy
 import (
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
 	"net/http"
 	"net/netip"
@@ -53,11 +52,13 @@ type Options struct {
 type Policy struct {
 	config middleware.Config
 	labels []labels // one for each layer
+	// inBraces reports that the file is JSON or like it, and so shows where it ends.
+	inBraces bool
 }
 
 // Load reads the policy in the file at path. See [Parse].
 func Load(path string, opts Options) (*Policy, error) {
-	data, _, err := readFile(path)
+	data, err := readFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -67,11 +68,11 @@ func Load(path string, opts Options) (*Policy, error) {
 // Parse reads a policy in YAML or JSON. Its error joins an [*Error] for each
 // mistake, in the order of the file, for which name stands.
 func Parse(name string, data []byte, opts Options) (*Policy, error) {
-	doc, err := parseDocument(name, data)
+	root, err := parseDocument(name, data)
 	if err != nil {
 		return nil, err
 	}
-	return doc.policy(opts)
+	return readPolicy(name, root, opts)
 }
 
 // Config returns the configuration, for [middleware.New] or
@@ -84,16 +85,15 @@ func (p *Policy) Config() middleware.Config {
 }
 
 // readFile reads no more than it takes to tell that a file is too large.
-func readFile(path string) ([]byte, fs.FileInfo, error) {
+func readFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return nil, nil, fmt.Errorf("policy: %w", err)
+		return nil, fmt.Errorf("policy: %w", err)
 	}
 	defer f.Close()
 	data, err := io.ReadAll(io.LimitReader(f, MaxSize+1))
 	if err != nil {
-		return nil, nil, fmt.Errorf("policy: %w", err)
+		return nil, fmt.Errorf("policy: %w", err)
 	}
-	info, err := f.Stat()
-	return data, info, err
+	return data, nil
 }

@@ -84,7 +84,8 @@ func TestEveryConfigFieldCanBeSet(t *testing.T) {
 	full, err := policy.Parse("p.yaml", []byte(version1(t)), opts)
 	require.NoError(t, err)
 	opts.ClientIP = func(*http.Request) netip.Addr { return netip.IPv6Loopback() }
-	rest, err := policy.Parse("p.yaml", []byte(oneLayer("1/s", "max_delay: 500ms")+"headers: {dialect: draft-8}"), opts)
+	rest, err := policy.Parse("p.yaml", []byte(oneLayer("1/s", "max_delay: 500ms",
+		"routes: /a", "per_route: true", "ipv4_prefix: 24", "ipv6_prefix: 48")+"headers: {dialect: draft-8}"), opts)
 	require.NoError(t, err)
 
 	set := map[string]bool{"ClientIP.Logger": true} // the middleware passes its own on

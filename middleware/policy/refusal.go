@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"mime"
@@ -47,8 +48,7 @@ func readResponse(m *mapping) response {
 	return res
 }
 
-// maxConvertedBody bounds the YAML library's search for repeated fields, which
-// takes quadratic time.
+// maxConvertedBody is far beyond any real refusal, which a flood is sent over and over.
 const maxConvertedBody = 8 << 10
 
 // readBody returns text as it is, and a mapping or a list as JSON.
@@ -63,15 +63,50 @@ func readBody(v value) []byte {
 		v.failf("a body over %d bytes must be written as text", maxConvertedBody)
 		return nil
 	}
-	var data any
-	if err := v.node.Load(&data); err != nil {
-		v.failf("it has a field twice, or one whose name is not text")
+	return appendJSON(nil, v, v.node)
+}
+
+// appendJSON keeps the order of a body's fields, and each value as it was typed. What JSON
+// would not read as a number, such as 0123 or a date, is text.
+func appendJSON(b []byte, body value, node *yaml.Node) []byte {
+	appendText := func(text string) {
+		quoted, _ := json.Marshal(text) // no string fails
+		b = append(b, quoted...)
 	}
-	body, err := json.Marshal(data)
-	if err != nil {
-		v.failf("JSON cannot hold it; put its names and unusual values in quotes")
+	switch node = dealias(node); {
+	case node.Kind == yaml.SequenceNode:
+		b = append(b, '[')
+		for _, item := range node.Content {
+			b = append(appendJSON(b, body, item), ',')
+		}
+		return append(bytes.TrimSuffix(b, []byte(",")), ']')
+	case node.Kind == yaml.MappingNode:
+		m, seen := &mapping{value: body}, map[string]bool{}
+		m.add(node, false)
+		b = append(b, '{')
+		for _, e := range m.entries {
+			if e.key.Kind != yaml.ScalarNode || seen[e.key.Value] && !e.merged {
+				body.failf("it has a field twice, or one whose name is not text")
+			} else if !seen[e.key.Value] {
+				seen[e.key.Value] = true
+				appendText(e.key.Value)
+				b = append(appendJSON(append(b, ':'), body, e.value), ',')
+			}
+		}
+		return append(bytes.TrimSuffix(b, []byte(",")), '}')
 	}
-	return body
+	switch tag := node.ShortTag(); {
+	case tag == "!!null":
+		return append(b, "null"...)
+	case tag == "!!bool":
+		return append(b, strings.ToLower(node.Value)...)
+	case (tag == "!!int" || tag == "!!float") && json.Valid([]byte(node.Value)):
+		return append(b, node.Value...)
+	case tag == "!!float" && strings.ContainsAny(node.Value, "nN"): // .inf and .nan
+		body.failf("JSON cannot hold it; put its unusual values in quotes")
+	}
+	appendText(node.Value)
+	return b
 }
 
 func (res response) write(w http.ResponseWriter, r *http.Request, d *middleware.Decision) {

@@ -1,8 +1,10 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,7 +12,9 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/ratelayer/ratelayer/internal/amount"
 	"github.com/ratelayer/ratelayer/internal/fault"
+	"github.com/ratelayer/ratelayer/limiter"
 )
 
 // A value is one place in the file. Its methods read it as the type that the
@@ -91,17 +95,46 @@ func convert[T any](v value, want string, parse func(string) (T, error)) (result
 	return result
 }
 
-func (v value) number() int {
-	return convert(v, "a whole number in plain digits", func(text string) (int, error) { return strconv.Atoi(whole(text)) })
+// amountOf is convert for the functions of package amount, whose errors say what is wrong.
+func amountOf[T any](v value, parse func(string) (T, error)) (result T) {
+	if text := v.text(); text != "" {
+		var err error
+		if result, err = parse(text); err != nil {
+			v.failf("%.64q %v", text, err)
+		}
+	}
+	return result
 }
 
-// whole drops the ".0" with which some programs write a whole number.
-func whole(text string) string { return strings.TrimSuffix(text, ".0") }
+func (v value) number() int {
+	return amountOf(v, func(text string) (int, error) { return amount.Count(text, min(limiter.MaxWindowCount, math.MaxInt)) })
+}
 
-func (v value) duration() time.Duration {
-	return convert(v, `a time with a unit, such as "30s" or "1m"`, func(text string) (time.Duration, error) {
-		return time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+func (v value) duration() time.Duration { return amountOf(v, amount.Duration) }
+
+// prefix reads the length of a network's prefix, as 24 or /24.
+func (v value) prefix() int {
+	return amountOf(v, func(text string) (int, error) {
+		bits, err := amount.Count(strings.TrimPrefix(text, "/"), math.MaxInt)
+		if err != nil || bits == 0 {
+			return 0, errors.New("is not the length of a prefix, such as 24 or 48")
+		}
+		return bits, nil
 	})
+}
+
+// instant reads a time, which is in UTC unless it has an offset.
+func (v value) instant() time.Time {
+	text := strings.Replace(strings.ToUpper(v.text()), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05 Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return t
+		}
+	}
+	if text != "" {
+		v.failf(`it is not a time such as "2027-03-01" or "2027-03-01T09:30:00+01:00"`)
+	}
+	return time.Time{}
 }
 
 func (v value) flag() bool {
@@ -260,12 +293,8 @@ func (m *mapping) done() {
 		if e.read || m.path == "" && strings.HasPrefix(e.key.Value, "x-") {
 			continue
 		}
-		name := ""
-		if !m.private {
-			name = quoteName(e.key.Value)
-		}
 		at := m.value
 		at.line = e.key.Line
-		at.note(fmt.Errorf("unknown field%s; the fields here are %s", name, strings.Join(m.known, ", ")))
+		at.note(fmt.Errorf("unknown field%s; the fields here are %s", m.quote(e.key.Value), strings.Join(m.known, ", ")))
 	}
 }

@@ -5,9 +5,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
 	"log/slog"
-	"os"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,23 +22,34 @@ type Watcher struct {
 	middleware *middleware.Middleware
 	policy     atomic.Pointer[Policy]
 
-	mu      sync.Mutex
-	inForce []byte // and not its document, which the garbage collector would walk again and again
-	last    sight
-	// pending reports that last is neither applied nor refused yet, and inPlace
-	// that it came from writing to the file, not from replacing it.
-	pending, inPlace bool
+	mu   sync.Mutex
+	last sight
+	// next is what last says, until that has been applied or refused.
+	next *reading
 }
 
 // A sight is the outcome of one read of the file.
 type sight struct {
 	data []byte
-	info fs.FileInfo
 	err  error
 }
 
+// A reading is the policy in a sight, or why there is none, and when that is final.
+type reading struct {
+	policy *Policy
+	err    error
+	due    time.Time
+}
+
+// settleTime is how long a file that does not mark its end must stay unchanged. YAML that
+// is cut short is often still valid, so nothing else tells that its writer has finished.
+const settleTime = 10 * time.Second
+
+// endMarker is YAML's own, which cannot be part of a value.
+var endMarker = regexp.MustCompile(`[\r\n]\.\.\.(?:\s+#[^\r\n]*)*\s*$`)
+
 func look(path string) (s sight) {
-	s.data, s.info, s.err = readFile(path)
+	s.data, s.err = readFile(path)
 	return s
 }
 
@@ -51,23 +61,25 @@ func (s sight) same(other sight) bool {
 // until ctx ends. It reads by path every [Options.Interval], so it sees a write,
 // a rename and a swapped symbolic link alike.
 //
-// A change applies once two reads in a row agree. A file that is missing, empty,
-// invalid or half-written leaves the policy in force, and is logged once.
-//
-// JSON, and YAML whose last line is "...", show where they end. While such a
-// file is in force, no file that was cut short is ever applied. Other YAML is
-// refused if it was written in place and stops before the end of the policy in
-// force; but if its writer stalls later than that, what is there applies.
+// A file that marks its end applies as soon as it is read: JSON, or YAML whose last line
+// is "...". Any other may be half-written, and applies once it has been unchanged for
+// ten seconds. A file that is missing, empty or invalid leaves the policy in force, and
+// is logged once.
 func Watch(ctx context.Context, path string, opts Options) (*Watcher, error) {
 	w := &Watcher{path: path, opts: opts, last: look(path)}
-	if err := w.apply(); err != nil {
-		return nil, err
+	first := w.read()
+	if first.err == nil {
+		w.middleware, first.err = middleware.New(first.policy.config)
 	}
+	if first.err != nil {
+		return nil, first.err
+	}
+	w.policy.Store(first.policy)
 	go func() {
 		for {
 			// Unlike a ticker, this leaves a whole interval between any two reads.
 			select {
-			case <-time.After(cmp.Or(max(opts.Interval, 0), time.Second)):
+			case <-time.After(w.interval()):
 				w.poll()
 			case <-ctx.Done():
 				return
@@ -88,29 +100,48 @@ func (w *Watcher) Policy() *Policy { return w.policy.Load() }
 func (w *Watcher) Reload() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.last, w.inPlace = look(w.path), false
-	return w.reload()
+	w.last = look(w.path)
+	return w.apply(w.read())
 }
 
 func (w *Watcher) poll() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	before := w.last
-	w.last = look(w.path)
-	// A file that was missing a moment ago may have been created and then written.
-	inPlace := before.err != nil || os.SameFile(before.info, w.last.info)
-	// What was refused as half-written is meant, if it comes again as a new file.
-	confirmed := w.inPlace && !inPlace && !bytes.Equal(w.last.data, w.inForce)
-	if !w.last.same(before) || confirmed {
-		w.pending, w.inPlace = true, inPlace
-	} else if w.pending {
-		_ = w.reload() // which reports it
+	if now := look(w.path); !now.same(w.last) {
+		w.last = now
+		w.next = w.read()
+	}
+	if w.next != nil && !time.Now().Before(w.next.due) {
+		_ = w.apply(w.next) // which reports it
 	}
 }
 
-func (w *Watcher) reload() error {
-	w.pending = false
-	err := w.apply()
+// read parses the last sight.
+func (w *Watcher) read() *reading {
+	r := &reading{err: w.last.err, due: time.Now()}
+	if r.err == nil {
+		r.policy, r.err = Parse(w.path, w.last.data, w.opts)
+	}
+	switch {
+	case r.err != nil: // The next read may find it whole.
+		r.due = r.due.Add(w.interval())
+	case !r.policy.inBraces && !endMarker.Match(w.last.data):
+		r.due = r.due.Add(settleTime)
+	}
+	return r
+}
+
+func (w *Watcher) interval() time.Duration { return cmp.Or(max(w.opts.Interval, 0), time.Second) }
+
+func (w *Watcher) apply(r *reading) error {
+	w.next = nil
+	err := r.err
+	if err == nil {
+		err = w.middleware.Reconfigure(r.policy.config)
+	}
+	if err == nil {
+		w.policy.Store(r.policy)
+	}
 	if logger := cmp.Or(w.opts.Logger, slog.Default()); err != nil {
 		logger.Error("ratelayer: the policy file was refused, so the old policy stays in force", "file", w.path, "error", err)
 	} else {
@@ -120,39 +151,4 @@ func (w *Watcher) reload() error {
 		w.opts.OnReload(err)
 	}
 	return err
-}
-
-func (w *Watcher) apply() error {
-	if w.last.err != nil {
-		return w.last.err
-	}
-	doc, err := parseDocument(w.path, w.last.data)
-	if err != nil {
-		return err
-	}
-	p, err := doc.policy(w.opts)
-	if err != nil {
-		return err
-	}
-	if w.inForce == nil {
-		w.middleware, err = middleware.New(p.config)
-	} else {
-		err = w.replace(doc, p)
-	}
-	if err == nil {
-		w.inForce = doc.data
-		w.policy.Store(p)
-	}
-	return err
-}
-
-func (w *Watcher) replace(doc *document, p *Policy) error {
-	old, err := parseDocument(w.path, w.inForce)
-	if err != nil {
-		return err
-	}
-	if err := old.checkSuccessor(doc, w.inPlace); err != nil {
-		return err
-	}
-	return w.middleware.Reconfigure(p.config)
 }

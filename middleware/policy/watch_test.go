@@ -70,9 +70,11 @@ func (w *watched) wait(n time.Duration) (reports []error) {
 	return reports
 }
 
+// applies is for a file that does not mark its end. The first read is a second away.
 func (w *watched) applies() {
 	w.Helper()
-	require.Equal(w, []error{nil}, w.wait(2))
+	require.Empty(w, w.wait(10))
+	require.Equal(w, []error{nil}, w.wait(1))
 }
 
 func (w *watched) refuses(cause string) {
@@ -154,9 +156,9 @@ func TestFileThatIsStillChangingWaits(t *testing.T) {
 	watch(t, oneLayer("10/day"), func(w *watched) {
 		for i := range 5 {
 			w.write(oneLayer(fmt.Sprint(20+i, "/day")))
-			assert.Empty(w, w.wait(1))
+			assert.Empty(w, w.wait(9))
 		}
-		assert.Equal(w, []error{nil}, w.wait(1))
+		assert.Equal(w, []error{nil}, w.wait(2))
 	})
 }
 
@@ -168,54 +170,52 @@ const (
 	addedLayer  = "  - name: d\n    limit: 1/min\n    routes: [/d]\n"
 )
 
-func TestNoCutOfAFileIsApplied(t *testing.T) {
+func TestAWriterMayStallAnywhere(t *testing.T) {
 	const asJSON = `{"layers": [{"name": "a", "limit": "10/day"}, {"name": "b", "limit": "5/min"}]}`
-	edited := strings.NewReplacer("10/day", "20/day", "5/min", "6/min").Replace
 	for name, c := range map[string]struct {
-		old, next string
-		save      func(*watched, string)
+		next  string
+		takes time.Duration
 	}{
-		"edited in place":   {threeLayers, edited(threeLayers), (*watched).write},
-		"inserted in place": {threeLayers, edited(firstLayer + addedLayer + secondLayer + lastLayer), (*watched).write},
-		"marked":            {threeLayers + "...\n", threeLayers + addedLayer + "...", (*watched).rename},
-		"marked in UTF-16":  {inUTF16(firstLayer + "...\r\n"), inUTF16(firstLayer + addedLayer + "..."), (*watched).rename},
-		"JSON":              {asJSON, edited(asJSON), (*watched).rename},
+		"unmarked":     {threeLayers + addedLayer, 11},
+		"marked":       {threeLayers + addedLayer + "...", 1},
+		"JSON":         {asJSON, 1},
+		"JSON, padded": {"\ufeff" + asJSON, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			watch(t, c.old, func(w *watched) {
+			watch(t, threeLayers, func(w *watched) {
+				before := w.Policy()
 				for n := range len(c.next) {
-					c.save(w, c.next[:n])
-					w.refuses("policy.yaml")
+					w.rename(c.next[:n])
+					w.wait(3)
+					require.Same(w, before, w.Policy(), n)
 				}
-				c.save(w, c.next)
-				w.applies()
+				w.write(c.next)
+				assert.Empty(w, w.wait(c.takes-1))
+				assert.Equal(w, []error{nil}, w.wait(1))
 			})
 		})
 	}
 }
 
-func TestWholeFilesAreApplied(t *testing.T) {
-	for _, next := range []string{
-		firstLayer + lastLayer,
-		firstLayer + lastLayer + secondLayer,
-		threeLayers + addedLayer,
-		threeLayers + "headers: {dialect: none}\n",
-		strings.Replace(threeLayers, "name: c", "name: renamed", 1),
-		strings.Replace(threeLayers, "/c/d/", "/e", 1),
-		firstLayer + "... # the rest is gone\n",
-	} {
-		watch(t, threeLayers, func(w *watched) {
-			w.write(next)
-			w.applies()
-		})
+func TestAShorterFileIsNotTakenForAHalfWrittenOne(t *testing.T) {
+	for _, old := range []string{firstLayer + "    shadow: true\n", threeLayers, threeLayers + "...\n"} {
+		for _, next := range []string{firstLayer, strings.TrimSuffix(firstLayer, "\n"), inUTF16(firstLayer)} {
+			watch(t, old, func(w *watched) {
+				w.write(next)
+				w.applies()
+				assert.Equal(w, "9 of 10", w.quota())
+			})
+		}
 	}
+}
+
+func TestReloadDoesNotWait(t *testing.T) {
 	watch(t, threeLayers, func(w *watched) {
-		w.rename(firstLayer + secondLayer)
-		w.applies()
 		w.write(firstLayer)
-		w.refuses(`if that is meant, add a last line "..."`)
+		assert.Empty(w, w.wait(2))
 		require.NoError(w, w.Reload())
 		assert.Len(w, w.Policy().Config().Layers, 1)
+		assert.Len(w, w.wait(20), 1, "it is not applied again")
 	})
 }
 
@@ -273,18 +273,4 @@ func TestThousandReloadsUnderLoad(t *testing.T) {
 	assert.Equal(t, sent.Load(), observed.Load())
 	assert.Equal(t, 4, store.Stats().Keys)
 	assert.Equal(t, strconv.FormatInt(limit+1000-sent.Load()-1, 10), serve(watcher.Middleware(), request("/")).Header().Get("X-RateLimit-Remaining"))
-}
-
-func TestFileThatLookedHalfWrittenAppliesOnceReplaced(t *testing.T) {
-	watch(t, threeLayers, func(w *watched) {
-		w.write(strings.TrimSuffix(threeLayers, "\n"))
-		w.refuses("it has lost its final line break")
-		w.write(firstLayer)
-		w.refuses("it stops before the end")
-		w.rename(firstLayer)
-		w.applies()
-		assert.Len(w, w.Policy().Config().Layers, 1)
-		w.rename(firstLayer)
-		assert.Empty(w, w.wait(4))
-	})
 }

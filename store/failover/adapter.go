@@ -22,6 +22,8 @@ type adapter struct {
 
 func (*adapter) Locate([]remote.Item) {}
 
+func (*adapter) MaxItems() int { return math.MaxInt }
+
 func (*adapter) NewMark([]remote.Item) string { return "" }
 
 func (*adapter) Unmark(string) {}

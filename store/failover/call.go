@@ -79,8 +79,10 @@ func (c *call) run(ctx context.Context, deadline *remote.Deadline, checks []limi
 	}
 	c.store.remote.Locate(c.items)
 	c.legs = slices.Grow(c.legs, 2*len(checks)) // each item can be in a group, and then alone
-	for items := range byGroup(c.items) {
-		c.addLeg(ctx, items, false)
+	for group := range byGroup(c.items) {
+		for items := range slices.Chunk(group, c.store.remote.MaxItems()) {
+			c.addLeg(ctx, items, false)
+		}
 	}
 
 	// A caller who only hangs up is kept while leaving would leave charges to undo.

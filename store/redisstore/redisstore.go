@@ -77,9 +77,6 @@ func isNil(client redis.UniversalClient) bool {
 
 // Decide implements [limiter.Store], as [failover.Store.Decide] describes.
 func (s *Store) Decide(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
-	if len(checks) > maxChecks {
-		return fmt.Errorf("redisstore: a request has at most %d checks, not %d", maxChecks, len(checks))
-	}
 	return s.guarded.Decide(ctx, checks, results)
 }
 

@@ -124,17 +124,19 @@ func TestFloodOfRefusalsStaysLocal(t *testing.T) {
 
 func TestLargestRequest(t *testing.T) {
 	store := newStore(t, standalone(t)(), exact())
-	checks := make([]limiter.Check, 256)
-	for i := range checks {
-		checks[i] = hourly("layer"+strconv.Itoa(i), "", "key", 1+i)
-	}
-	err := store.Decide(t.Context(), checks, make([]limiter.Result, len(checks)))
-	require.EqualError(t, err, "redisstore: a request has at most 255 checks, not 256")
+	for _, size := range []int{255, 256, 1000} {
+		checks := make([]limiter.Check, size)
+		for i := range checks {
+			checks[i] = hourly("layer"+strconv.Itoa(i), "", strconv.Itoa(size), 1+i)
+		}
+		results := decide(t, store, checks...)
+		assert.True(t, admitted(checks, results) && !results[size-1].Degraded)
+		assert.False(t, admitted(checks, decide(t, store, checks...)))
+		assert.Equal(t, 1, used(t, store, checks[size-1]), "the refusal cost it nothing")
 
-	checks = checks[:255]
-	assert.True(t, admitted(checks, decide(t, store, checks...)))
-	assert.False(t, admitted(checks, decide(t, store, checks...)))
-	assert.Equal(t, 1, used(t, store, checks[254]))
+		require.NoError(t, store.Settle(t.Context(), withCost(checks, 0), results))
+		assert.Zero(t, used(t, store, checks[size-1]))
+	}
 }
 
 func TestLongestLog(t *testing.T) {

@@ -122,6 +122,9 @@ func (r *router) addressOf(key string) string {
 	return server.Options().Addr
 }
 
+// MaxItems implements [remote.Store].
+func (*router) MaxItems() int { return maxChecks }
+
 // Send implements [remote.Store].
 func (r *router) Send(p *remote.Part) { r.lane(p.Items[0].Server).submit(p) }
 

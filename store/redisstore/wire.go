@@ -23,7 +23,7 @@ const (
 	shortSize = 50
 	// lastTime is the last that Lua's numbers hold exactly. It is in the year 2255.
 	lastTime = 1 << 53
-	// maxChecks is the most checks in one call, and so in one request. A step
+	// maxChecks is the most checks in one call. A step
 	// names its key in one byte.
 	maxChecks = math.MaxUint8
 	// markLife is how long Redis remembers a mark, and so drops a repeat.

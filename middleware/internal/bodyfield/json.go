@@ -10,8 +10,8 @@ import (
 	"github.com/ratelayer/ratelayer/middleware/internal/param"
 )
 
-// JSON returns the top-level field name of r's JSON body, which is a string or
-// a whole number. Names are compared as encoding/json compares them: unescaped,
+// JSON returns the field name of r's JSON body, which is a string or a whole number. A dot
+// in name leads into an object, or is part of a field's own name. Names are compared as encoding/json compares them: unescaped,
 // and ignoring case. Content-Type is not required to say JSON, since few
 // handlers check it.
 func JSON(r *http.Request, name string) string {
@@ -24,17 +24,22 @@ func JSON(r *http.Request, name string) string {
 	case !mayBeObject(body.unread):
 		return ""
 	case !body.whole || !json.Valid(body.unread):
-		if body.tooLong || mayHideField(body.unread, name) {
+		if body.tooLong || mayHideField(body.unread, name[strings.LastIndexByte(name, '.')+1:]) {
 			return doubt(r)
 		}
 		return ""
 	}
 
-	field := findField(body.unread, name)
+	var field param.Value
+	findField(&field, body.unread, name)
 	if field.Count == 0 {
 		return ""
 	}
-	if field.Count > 1 || field.InDoubt || contradicts(param.Field(r.URL.RawQuery, name), field) || hasOtherMeaning(r.Header, body.unread, name) {
+	elsewhere := func(name string) bool {
+		return contradicts(param.Field(r.URL.RawQuery, name), field) || hasOtherMeaning(r.Header, body.unread, name)
+	}
+	outer, inner, nested := strings.Cut(name, ".") // a form would have it as user[email]
+	if field.Count > 1 || field.InDoubt || elsewhere(name) || nested && elsewhere(outer+"["+strings.ReplaceAll(inner, ".", "][")+"]") {
 		return doubt(r)
 	}
 	return field.Text()
@@ -87,8 +92,9 @@ func hasOtherMeaning(h http.Header, body []byte, name string) bool {
 	return false
 }
 
-// findField looks for a top-level field in valid JSON.
-func findField(doc []byte, name string) (field param.Value) {
+// findField adds each value that name has in the object that starts doc, which is valid JSON.
+func findField(field *param.Value, doc []byte, name string) {
+	outer, inner, nested := strings.Cut(name, ".")
 	depth := 0
 	var previous []byte // the last string passed
 	for i := 0; i < len(doc); i++ {
@@ -96,17 +102,27 @@ func findField(doc []byte, name string) (field param.Value) {
 		case '{', '[':
 			depth++
 		case '}', ']':
-			depth--
+			if depth--; depth == 0 {
+				return
+			}
 		case '"':
 			previous = leadingString(doc[i:])
 			i += len(previous) - 1
 		case ':':
-			if depth == 1 && bytes.EqualFold(unquote(previous), []byte(name)) {
-				addValue(&field, bytes.TrimLeft(doc[i+1:], " \t\r\n"))
+			if depth != 1 {
+				continue
+			}
+			switch key, value := unquote(previous), bytes.TrimLeft(doc[i+1:], " \t\r\n"); {
+			case bytes.EqualFold(key, []byte(name)):
+				addValue(field, value)
+			case !nested || !bytes.EqualFold(key, []byte(outer)):
+			case value[0] == '{':
+				findField(field, value, inner)
+			case value[0] == '[': // some binders take the first of a list
+				field.AddDoubtful()
 			}
 		}
 	}
-	return field
 }
 
 // addValue adds the value that starts doc, which is the rest of an object.

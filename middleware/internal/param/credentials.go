@@ -1,6 +1,7 @@
 package param
 
 import (
+	"bytes"
 	"encoding/base64"
 	"net/http"
 	"strings"
@@ -24,6 +25,27 @@ func Bearer(r *http.Request) (v Value) {
 		anyToken = anyToken || token != ""
 	}
 	v.InDoubt = v.InDoubt && anyToken
+	return v
+}
+
+// BasicUser returns the user of an Authorization: Basic header.
+func BasicUser(r *http.Request) (v Value) {
+	const mostRead = 512 // in Base64, so that a long password is not decoded
+	anyUser := false
+	for _, line := range r.Header["Authorization"] {
+		user := ""
+		if scheme, rest := cutWord(line); strings.EqualFold(scheme, "Basic") {
+			var buffer [mostRead]byte
+			token, _ := cutWord(rest)
+			// What comes before a mistake is kept, as some servers keep it.
+			n, _ := base64.RawStdEncoding.Decode(buffer[:], []byte(strings.TrimRight(token[:min(len(token), mostRead)], "=")))
+			name, _, _ := bytes.Cut(buffer[:n], []byte(":"))
+			user = string(name)
+		}
+		v.Add(user)
+		anyUser = anyUser || user != ""
+	}
+	v.InDoubt = v.InDoubt && anyUser
 	return v
 }
 

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -38,6 +39,20 @@ func methodOverride(r *http.Request) string {
 		return anyMethod
 	}
 	return named.Text()
+}
+
+// knownMethods are those in IANA's registry, and those of caches and UPnP.
+var knownMethods = strings.Fields(`ACL BASELINE-CONTROL BIND CHECKIN CHECKOUT CONNECT COPY DELETE GET HEAD LABEL
+	LINK LOCK MERGE MKACTIVITY MKCALENDAR MKCOL MKREDIRECTREF MKWORKSPACE MOVE OPTIONS ORDERPATCH PATCH POST PRI
+	PROPFIND PROPPATCH PUT QUERY REBIND REPORT SEARCH TRACE UNBIND UNCHECKOUT UNLINK UNLOCK UPDATE UPDATEREDIRECTREF
+	VERSION-CONTROL PURGE BAN M-SEARCH NOTIFY SUBSCRIBE UNSUBSCRIBE`)
+
+// ValidateMethod refuses what is no known method in any case, since a misspelt one would never match.
+func ValidateMethod(method string) error {
+	if !slices.Contains(knownMethods, strings.ToUpper(method)) {
+		return fmt.Errorf(`%.64q is not one known method, such as "GET" or "POST"`, method)
+	}
+	return nil
 }
 
 // covers reports whether a pattern's method matches a request's.

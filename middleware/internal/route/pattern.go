@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"path"
+	"regexp"
 	"strings"
 	"unicode"
 )
@@ -28,12 +29,32 @@ const capitals = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 type pattern struct {
 	method, host string
 	segments     []string // decoded
-	ending       ending
+	// names has each segment's wildcard name, or "", and then that of a "{rest...}".
+	names  []string
+	ending ending
 }
+
+// These are far beyond any real route, and keep one quick to refuse.
+const (
+	maxPatternLen = 1024
+	maxSegments   = 64
+)
+
+// runTogether finds where one pattern ends and another starts, as in "/login,/signup".
+var runTogether = regexp.MustCompile(`/.*[,;|] ?(?:[A-Z]+ )?/`)
 
 // parse parses a ServeMux pattern. It also refuses what ServeMux accepts but
 // its author cannot have meant, since a limit that never matches goes unnoticed.
 func parse(text string) (pattern, error) {
+	if len(text) > maxPatternLen || strings.Count(text, "/") > maxSegments {
+		return pattern{}, fmt.Errorf("a pattern has at most %d bytes and %d segments", maxPatternLen, maxSegments)
+	}
+	if strings.ContainsFunc(strings.TrimSpace(text), func(c rune) bool { return c != '\t' && unicode.IsControl(c) }) {
+		return pattern{}, errors.New("a pattern is one line, without control characters")
+	}
+	if runTogether.MatchString(text) {
+		return pattern{}, errors.New("this looks like several patterns; give each its own place in the list, or write a comma in a path as %2C")
+	}
 	s := speller{names: map[string]bool{}}
 	method, target, err := split(text)
 	if err != nil {
@@ -55,12 +76,12 @@ func parse(text string) (pattern, error) {
 		case segment == "{$}":
 			p.ending = slash
 		case segment == "" || strings.HasSuffix(segment, "...}"):
-			p.ending = subtree
+			p.ending, p.names = subtree, append(p.names, strings.Trim(segment, "{.}"))
 		case segment[0] == '{':
-			p.segments = append(p.segments, anySegment)
+			p.segments, p.names = append(p.segments, anySegment), append(p.names, strings.Trim(segment, "{}"))
 		default:
 			literal, _ := url.PathUnescape(segment) // the speller has checked it
-			p.segments = append(p.segments, literal)
+			p.segments, p.names = append(p.segments, literal), append(p.names, "")
 		}
 	}
 	return p, nil
@@ -105,6 +126,8 @@ func (s *speller) method(method string) string {
 	}
 	if strings.Trim(upper, capitals+"0123456789-_") != "" {
 		s.fail("%q is not a method; give each method a pattern of its own", method)
+	} else if method != "" {
+		s.err = cmp.Or(s.err, ValidateMethod(method))
 	}
 	return s.change(method, upper, "methods are upper-case")
 }
@@ -112,6 +135,9 @@ func (s *speller) method(method string) string {
 func (s *speller) target(target string) (host, urlPath string) {
 	if _, afterScheme, found := strings.Cut(target, "://"); found && !isRooted(target) {
 		target = s.change(target, afterScheme, "a pattern has no scheme")
+	}
+	if strings.HasPrefix(target, "^") || strings.HasSuffix(target, "$") {
+		target = s.change(target, strings.TrimSuffix(strings.TrimPrefix(target, "^"), "$"), "a pattern is not a regular expression")
 	}
 	host, rest, hasPath := strings.Cut(target, "/")
 	name, _, _ := strings.Cut(strings.ToLower(host), ":")
@@ -130,8 +156,12 @@ func isHostName(name string) bool {
 		strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.") == ""
 }
 
+// anyFormat finds how other routers say that a path may end in a format.
+var anyFormat = regexp.MustCompile(`([^/(])(?:\.\{\w+\}|\.:\w+|\(\.:\w+\)|\{\.\w+\})$`)
+
 func (s *speller) path(p string) string {
 	p = s.withoutRegexps(p)
+	p = s.change(p, anyFormat.ReplaceAllString(p, "$1"), `a pattern matches its path with any format, such as ".json", already`)
 	if i := strings.IndexAny(p, "?#"); i >= 0 {
 		p = s.change(p, p[:i], "a pattern has no query or fragment")
 	}

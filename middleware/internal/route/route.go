@@ -24,16 +24,21 @@ type Table struct {
 	words       int // the length of a Set that holds every id
 }
 
-// Add makes pattern yield id, which is below [MaxIDs]. A pattern may have many
+// Add makes a pattern yield id, which is below [MaxIDs]. A pattern may have many
 // ids and an id many patterns. The error for another router's syntax gives the
 // spelling to use.
-func (t *Table) Add(pattern string, id int) error {
+func (t *Table) Add(text string, id int) error {
+	_, err := t.add(text, id)
+	return err
+}
+
+func (t *Table) add(text string, id int) (pattern, error) {
 	if id < 0 || id >= MaxIDs {
-		return fmt.Errorf("%q: id %d is not between 0 and %d", pattern, id, MaxIDs-1)
+		return pattern{}, fmt.Errorf("%q: id %d is not between 0 and %d", text, id, MaxIDs-1)
 	}
-	p, err := parse(pattern)
+	p, err := parse(text)
 	if err != nil {
-		return fmt.Errorf("%q: %w", pattern, err)
+		return pattern{}, fmt.Errorf("%.200q: %w", text, err)
 	}
 	if t.anyHost == nil {
 		t.anyHost = new(node)
@@ -46,7 +51,7 @@ func (t *Table) Add(pattern string, id int) error {
 	root.insert(p, id)
 	t.depth = max(t.depth, len(p.segments))
 	t.words = max(t.words, id/64+1)
-	return nil
+	return p, nil
 }
 
 // Empty reports whether the table has no patterns.

@@ -10,9 +10,9 @@ import (
 
 // A node holds the patterns that start with the segments that lead to it.
 type node struct {
-	literals map[string]*node
-	edges    []edge // the same children, since a few are faster to compare than to hash
-	longest  int    // the length of the longest literal
+	edges    []edge
+	literals map[string]*node // the same children, once they are too many to compare
+	longest  int              // the length of the longest literal
 	wildcard *node
 	rules    [endings][]rule
 }
@@ -38,11 +38,10 @@ func (n *node) insert(p pattern, id int) {
 			n = n.wildcard
 			continue
 		}
-		if n.literals[segment] == nil {
-			n.edges = append(n.edges, edge{segment, childOf(&n.literals, segment)})
-			n.longest = max(n.longest, len(segment))
+		if n.literal(segment) == nil {
+			n.addEdge(segment)
 		}
-		n = n.literals[segment]
+		n = n.literal(segment)
 	}
 	rules := &n.rules[p.ending]
 	i := slices.IndexFunc(*rules, func(r rule) bool { return r.method == p.method })
@@ -54,6 +53,16 @@ func (n *node) insert(p pattern, id int) {
 		*ids = append(*ids, 0)
 	}
 	ids.Add(id)
+}
+
+func (n *node) addEdge(segment string) {
+	n.edges, n.longest = append(n.edges, edge{segment, new(node)}), max(n.longest, len(segment))
+	if len(n.edges) == fewEdges+1 {
+		n.literals = map[string]*node{}
+	}
+	for i := len(n.literals); n.literals != nil && i < len(n.edges); i++ {
+		n.literals[n.edges[i].literal] = n.edges[i].child
+	}
 }
 
 // childOf returns the node under key, making it and the map as needed.

@@ -16,6 +16,8 @@ import (
 type Store interface {
 	// Locate fills in the place of each item. An item that has a name keeps it. It does no I/O.
 	Locate(items []Item)
+	// MaxItems returns the most items in a part, which is at least 65.
+	MaxItems() int
 	// NewMark returns a [Part.Mark] that has never been used, for a part of these
 	// items. It returns "" if the store could not tell a repeat of that part.
 	NewMark(items []Item) string

@@ -1,0 +1,56 @@
+package middleware
+
+import (
+	"context"
+	"net/http"
+	"reflect"
+)
+
+// keyTraits are what [New] and [FirstOf] need to know about a key from this package.
+type keyTraits struct {
+	// wildcards are the names that it asks PathValue for.
+	wildcards []string
+	// chain is the name of a forwarding header that it reads.
+	chain string
+	// caseless reports that it puts its value in lower case.
+	caseless bool
+}
+
+// A key is a plain function, so one with traits is the method of a describedKey. That
+// can be told from any other function without calling it, and then asked.
+type describedKey struct {
+	find func(*http.Request) string
+	keyTraits
+}
+
+type traitsKey struct{}
+
+func (k *describedKey) call(r *http.Request) string {
+	if r.URL == nil { // no real request lacks one
+		if answer, asked := r.Context().Value(traitsKey{}).(*keyTraits); asked {
+			*answer = k.keyTraits
+			return ""
+		}
+	}
+	return k.find(r)
+}
+
+func withTraits(find func(*http.Request) string, traits keyTraits) func(*http.Request) string {
+	return (&describedKey{find, traits}).call
+}
+
+// traitsOf returns the traits of keys together. An application's own function has none.
+func traitsOf(keys ...func(*http.Request) string) (all keyTraits) {
+	for _, key := range keys {
+		if reflect.ValueOf(key).Pointer() != reflect.ValueOf(withTraits(nil, keyTraits{})).Pointer() {
+			continue
+		}
+		var one keyTraits
+		key(new(http.Request).WithContext(context.WithValue(context.Background(), traitsKey{}, &one)))
+		all.wildcards, all.caseless = append(all.wildcards, one.wildcards...), all.caseless || one.caseless
+		if one.chain != "" {
+			all.chain = one.chain
+		}
+	}
+	return all
+}
