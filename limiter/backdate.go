@@ -6,6 +6,9 @@ func (s *State) backdate(c *Check, now int64, receipt Receipt) {
 	l := &c.Limit
 	s.adopt(l, now)
 	receipt.Units = min(receipt.Units, l.mostUsed())
+	if c.pends() && c.Mode&Block == 0 {
+		s.Pending.logRemove(receipt.Expires, receipt.Units)
+	}
 	switch units := min(int64(c.Cost), l.mostUsed()) - receipt.Units; {
 	case receipt.Expires <= now: // Units that have lapsed may never have been recorded, so none are refunded.
 	case c.Mode&Block != 0:
@@ -13,6 +16,9 @@ func (s *State) backdate(c *Check, now int64, receipt Receipt) {
 	case c.Cost < 0:
 	case units > 0:
 		s.Counter.addPast(l, now, &receipt, units)
+		if c.pends() && receipt.Units == 0 && s.Counter.Expires != 0 {
+			s.Pending.logAdd(min(receipt.Expires, now+maxDebt), units)
+		}
 	case units < 0:
 		receipt.Aux = s.Counter.Aux
 		if l.algorithm == AlgorithmAnchoredWindow && receipt.At >= s.Counter.Expires-l.period {

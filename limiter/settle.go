@@ -54,6 +54,7 @@ func (t *Tab) Settle(ctx context.Context) error {
 	err := t.group.settle(ctx, b)
 	for n, i := range b.indexes {
 		// After an error too, as other shards may have renewed their slots.
+		b.results[n].Degraded = t.Results[i].Degraded // which says whether the store has the charge
 		t.Results[i] = b.results[n]
 		if b.checks[n].Mode&Renew == 0 {
 			t.Results[i].Receipt.Open = false

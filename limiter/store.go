@@ -96,7 +96,8 @@ const (
 	Block
 	// Backdated makes [Store.Settle] record what a process decided without this store,
 	// in the window that the receipt names. The receipt's Units are those that the store
-	// has been told of before. With [Block], it records a lockout until the receipt's Expires.
+	// has been told of before. With [Provisional], new units are yet to be settled, and
+	// those told before now are. With [Block], it records a lockout until the receipt's Expires.
 	Backdated
 )
 

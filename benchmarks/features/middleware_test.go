@@ -35,6 +35,17 @@ func withHeader(name, format string) func(int, *http.Request) {
 	return func(i int, r *http.Request) { r.Header.Set(name, fmt.Sprintf(format, i)) }
 }
 
+func withDocument(i int, r *http.Request) { r.URL.Path = fmt.Sprint("/api/v1/documents/", i) }
+
+// documentRoutes returns n routes, of which the first matches the requests.
+func documentRoutes(n int) []string {
+	routes := []string{"GET /api/v1/documents/{id}"}
+	for i := 1; i < n; i++ {
+		routes = append(routes, fmt.Sprintf("GET /api/v1/other%d/{id}", i))
+	}
+	return routes
+}
+
 func withDialect(d headers.Dialect) func(*middleware.Config) {
 	return func(c *middleware.Config) { c.Headers.Dialect = d }
 }
@@ -84,6 +95,16 @@ func inputFeatures() []feature {
 		{name: "form-key", layer: middleware.Layer{Key: middleware.FormField("email"), RequireKey: true},
 			body:    "email=user%d%%40example.com&password=correct+horse",
 			request: func(_ int, r *http.Request) { r.Header.Set("Content-Type", "application/x-www-form-urlencoded") }},
+		{name: "basic-key", layer: middleware.Layer{Key: middleware.BasicUser},
+			request: func(i int, r *http.Request) { r.SetBasicAuth(fmt.Sprint("user-", i), "correct horse") }},
+		{name: "path-key", layer: middleware.Layer{Key: middleware.Path}, request: withDocument},
+		{name: "path-value-key", layer: middleware.Layer{Key: middleware.PathValue("id"), Routes: documentRoutes(1)}, request: withDocument},
+		{name: "first-of-key", layer: middleware.Layer{Key: middleware.FirstOf(middleware.BearerToken, user)}, request: withHeader("X-User", "user-%d")},
+		{name: "nested-json-key", layer: middleware.Layer{Key: middleware.JSONField("user.email"), RequireKey: true},
+			body: `{"user":{"email":"user%d@example.com","password":"correct horse"}}`},
+		{name: "network", layer: middleware.Layer{IPv4Prefix: 31}},
+		{name: "per-route", layer: middleware.Layer{Routes: documentRoutes(1), PerRoute: true}},
+		{name: "per-route-of-200", layer: middleware.Layer{Routes: documentRoutes(200), PerRoute: true, Key: user}, request: withHeader("X-User", "user-%d")},
 		{name: "1-route", layer: middleware.Layer{Routes: []string{"GET /api/v1/documents/{id}"}}},
 		{name: "200-routes", layer: middleware.Layer{Routes: []string{"GET /api/v1/documents/{id}"}},
 			config: withLayers(200, func(i int, l *middleware.Layer) { l.Routes = []string{fmt.Sprintf("GET /api/v1/other%d/{id}", i)} })},

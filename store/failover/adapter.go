@@ -94,7 +94,12 @@ func distinct(items []remote.Item) int {
 func infer(state *limiter.State, c *limiter.Check, r *limiter.Result) {
 	l, at := &c.Limit, r.Receipt.At
 	ends, period := at+r.ResetAfter.Microseconds(), l.Period().Microseconds()
-	known := 0
+	known, pending := 0, limiter.State{Counter: state.Counter, Pending: state.Pending}
+	if r.Receipt.Open && c.Mode&limiter.Provisional != 0 && l.Lockout() != 0 { // it must not start a lockout on the mirror either
+		pending.Counter.Log = nil
+		pending.Settle(&limiter.Check{Limit: *l, Cost: c.Cost, Mode: limiter.Backdated | limiter.Provisional}, at,
+			&limiter.Result{Receipt: limiter.Receipt{At: at, Expires: r.Receipt.Expires, Open: true}})
+	}
 	if l.KeepsLog() || l.Algorithm() == limiter.AlgorithmSlidingWindow { // one result says too little of these
 		known = peek(state, c, at).Used
 	}
@@ -112,6 +117,8 @@ func infer(state *limiter.State, c *limiter.Check, r *limiter.Result) {
 	if credit := r.Limit - l.Burst(); credit > 0 {
 		state.Decide(&limiter.Check{Limit: *l, Cost: credit, Mode: limiter.Grant}, at, false, &charge)
 	}
+
+	state.Pending, state.Counter.Era = pending.Pending, 0 // the store's era is unknown
 
 	var locked time.Duration
 	if r.Locked {

@@ -18,6 +18,8 @@ type call struct {
 	items    []remote.Item
 	// legs never moves, since the remote store points into it.
 	legs []leg
+	// held are the indexes of the checks that are not to be sent.
+	held []int
 	// ignoresBreakers is set for [Store.Check].
 	ignoresBreakers bool
 	// abandoned says that the caller did not wait for every leg, so the call is not reused.
@@ -30,6 +32,9 @@ type call struct {
 	// counted is set: a plain request is not spared by hanging up.
 	left, counted bool
 }
+
+// heldGroup starts the name of a group that is not sent. No store has such a one.
+const heldGroup = "\x00"
 
 // A leg is a trip of a call, and its outcome.
 type leg struct {
@@ -78,6 +83,9 @@ func (c *call) run(ctx context.Context, deadline *remote.Deadline, checks []limi
 		holds = holds || checks[i].Mode&limiter.Provisional != 0 || checks[i].Limit.HasSlots()
 	}
 	c.store.remote.Locate(c.items)
+	for _, i := range c.held {
+		c.items[i].Group = heldGroup + c.items[i].Server
+	}
 	c.legs = slices.Grow(c.legs, 2*len(checks)) // each item can be in a group, and then alone
 	for group := range byGroup(c.items) {
 		for items := range slices.Chunk(group, c.store.remote.MaxItems()) {
@@ -144,7 +152,7 @@ func (c *call) addLeg(ctx context.Context, items []remote.Item, alone bool) {
 func (c *call) send(legs []leg, deadline *remote.Deadline) {
 	c.underWay = len(legs) // no other is under way, so this needs no lock
 	for i := range legs {
-		if l := &legs[i]; c.ignoresBreakers || c.store.admits(l.server) {
+		if l := &legs[i]; c.ignoresBreakers || !slices.Contains(c.held, l.Items[0].Index) && c.store.admits(l.server) {
 			l.send(deadline)
 		} else {
 			l.suspend()

@@ -30,6 +30,7 @@ func (s *Store) Decide(ctx context.Context, checks []limiter.Check, results []li
 	deadline := s.deadlines.Next()
 	if owes {
 		s.sendAhead(ctx, c.accounts)
+		c.holdBack(checks)
 	}
 	err := c.run(ctx, deadline, checks, results)
 

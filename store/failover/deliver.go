@@ -37,14 +37,13 @@ type shipment struct {
 	repeats  [][]remote.Item
 }
 
-// ready reports whether the entry can be sent now. A refund does not overtake units
-// that were admitted before it, as it may be theirs.
+// ready reports whether the entry can be sent now.
 func (e *entry) ready() bool {
 	if e.sending || e.server.failing() {
 		return false
 	}
 	for _, earlier := range e.account.entries {
-		if earlier == e || !e.givesBack() {
+		if earlier == e || !e.follows() {
 			break
 		}
 		if earlier.isSum {

@@ -30,8 +30,8 @@ type entry struct {
 	receipt limiter.Receipt
 	// until is when it no longer matters.
 	until int64
-	// isSum marks units that were admitted on the mirror. first is the time of the first, weighed
-	// is what they all weigh there, and degraded says that some passed because the store failed.
+	// isSum marks units that were admitted on the mirror. first is the time of the first, and weighed
+	// is what they all weigh there. degraded marks what was decided because the store failed.
 	first, weighed  int64
 	isSum, degraded bool
 
@@ -59,6 +59,11 @@ func (e *entry) frozen() bool { return e.sending || e.parcel != nil }
 
 func (e *entry) givesBack() bool { return e.check.Cost >= 0 && int64(e.check.Cost) < e.receipt.Units }
 
+// follows reports that the entry must not overtake the sums before it, as its units may be theirs.
+func (e *entry) follows() bool {
+	return e.givesBack() || e.check.Mode&limiter.Backdated != 0 && e.receipt.Units > 0
+}
+
 // size is the entry's share of the outbox. A caller chooses how long a key is.
 func (e *entry) size() int { return 1 + (len(e.check.Key)+len(e.check.Scope))/512 }
 
@@ -75,6 +80,14 @@ func (e *entry) notify() {
 		close(e.changed)
 		e.changed = nil
 	}
+}
+
+// server returns where the account's entries go, or nil if that is not known.
+func (a *account) server() *server {
+	if len(a.entries) == 0 {
+		return nil
+	}
+	return a.entries[len(a.entries)-1].server
 }
 
 // unconfirmed returns the units that were admitted on the mirror and have yet to be confirmed.
@@ -97,39 +110,51 @@ type charge struct {
 // window returns the time by which the remote store knows the charge. A long log's units
 // are rounded later, so that they can be summed too.
 func (ch *charge) window(c *limiter.Check) int64 {
-	l := &c.Limit
-	if l.Algorithm() == limiter.AlgorithmSlidingLog && (l.Count() > logSteps || c.Mode&limiter.ChargeRefused != 0) {
+	switch l := &c.Limit; {
+	case l.Algorithm() == limiter.AlgorithmTokenBucket:
+		return max(ch.Expires, ch.At+leastLife.Microseconds())
+	case l.Algorithm() == limiter.AlgorithmSlidingLog && (l.Count() > logSteps || c.Mode&limiter.ChargeRefused != 0):
 		step := l.Period().Microseconds() / logSteps
 		return (ch.Expires + step - 1) / step * step
 	}
 	return ch.Expires
 }
 
-// openSum returns the sum for a window that can still be changed, or nil. A bucket has no windows.
-func (a *account) openSum(c *limiter.Check, window int64) *entry {
+// mode returns the mode in which the remote store hears of the charge. One that is yet
+// to be settled must not start a lockout there either.
+func (ch *charge) mode(c *limiter.Check) limiter.Mode {
+	if ch.Open && c.Limit.Lockout() != 0 {
+		return limiter.Backdated | c.Mode&limiter.Provisional
+	}
+	return limiter.Backdated
+}
+
+// openSum returns the sum for a charge that can still be changed, or nil. A bucket's
+// final units are all one sum.
+func (a *account) openSum(c *limiter.Check, ch *charge) *entry {
+	window, mode := ch.window(c), ch.mode(c)
+	anyWindow := c.Limit.Algorithm() == limiter.AlgorithmTokenBucket && mode == limiter.Backdated
 	for _, e := range slices.Backward(a.entries) {
-		if e.isSum && !e.frozen() && (e.receipt.Expires == window || c.Limit.Algorithm() == limiter.AlgorithmTokenBucket) {
+		if e.isSum && !e.frozen() && e.check.Mode == mode && (e.receipt.Expires == window || anyWindow) {
 			return e
 		}
 	}
 	return nil
 }
 
-// oweUnits adds a charge to what the remote store will be told.
+// oweUnits adds a charge to what the remote store will be told. Under a tolerance even a sum
+// of nothing is sent, since its answer is how the mirror learns of a block or of others' units.
 func (s *Store) oweUnits(a *account, c *limiter.Check, ch charge, sv *server, elapsed time.Duration) {
-	if ch.Units == 0 || ch.Expires == 0 {
+	if ch.Units == 0 && ch.degraded {
 		return
 	}
 	window := ch.window(c)
 	until := max(window, ch.At+leastLife.Microseconds())
-	if c.Limit.Algorithm() == limiter.AlgorithmTokenBucket {
-		window = until
-	}
-	e := a.openSum(c, window)
+	e := a.openSum(c, &ch)
 	if e == nil {
 		e = s.newEntry(a, c, elapsed)
-		e.check.Mode, e.check.Cost, e.isSum, e.first = limiter.Backdated, 0, true, ch.At
-		if e.size() == 1 { // otherwise a delivery finds the server, and shortens the entry
+		e.check.Mode, e.check.Cost, e.isSum, e.first = ch.mode(c), 0, true, ch.At
+		if sv != nil && e.size() == 1 {
 			e.server = sv
 		}
 	}
@@ -148,28 +173,42 @@ func (e *entry) add(units int64, weight int) {
 // forgive takes out of a bucket's sum what has refilled during an outage. Under a tolerance
 // nothing is taken out, or each process would have the whole refill to itself.
 func (s *Store) forgive(e *entry, now int64) {
-	if e.degraded && e.check.Limit.Algorithm() == limiter.AlgorithmTokenBucket {
+	if e.isSum && e.degraded && e.check.Mode == limiter.Backdated && e.check.Limit.Algorithm() == limiter.AlgorithmTokenBucket {
 		used := peek(s.mirror.view(e.account, &e.check, now), &e.check, now).Used
 		e.check.Cost, e.weighed = min(e.check.Cost, used), min(e.weighed, int64(used))
 	}
 }
 
-// oweBack gives back units of a charge that was made on the mirror. The remote store
-// need not hear of those that have not been sent yet.
-func (s *Store) oweBack(a *account, c *limiter.Check, ch charge) {
-	window := ch.window(c)
-	if e := a.openSum(c, window); e != nil && e.first <= ch.At {
-		units := min(ch.Units, int64(e.check.Cost))
-		if e.add(-units, ch.weight); e.check.Cost == 0 {
+// oweSettled settles a charge that was made on the mirror at no more than its units. The
+// remote store need not hear of those that have not been sent yet.
+func (s *Store) oweSettled(a *account, c *limiter.Check, ch charge, final int64, elapsed time.Duration) {
+	pending := ch.mode(c) != limiter.Backdated
+	if final == ch.Units && !pending {
+		return
+	}
+	if e := a.openSum(c, &ch); e != nil && e.first <= ch.At {
+		back := ch.Units - final
+		if pending { // all of it leaves this sum, and what stands joins the final units
+			back = ch.Units
+		}
+		unsent := min(back, int64(e.check.Cost))
+		if e.add(-unsent, ch.weight); e.check.Cost == 0 && e.degraded {
 			s.remove(e)
 		}
-		if ch.Units -= units; ch.Units == 0 || ch.degraded && c.Limit.Algorithm() == limiter.AlgorithmTokenBucket {
-			return // the rest of a bucket's has been forgiven
+		if pending {
+			stands := ch
+			stands.Units, stands.Open = min(final, unsent), false
+			s.oweUnits(a, c, stands, nil, elapsed)
+			final -= stands.Units
+		}
+		// What is missing from a bucket's sum has been forgiven.
+		if ch.Units -= unsent; unsent == back || !pending && ch.degraded && c.Limit.Algorithm() == limiter.AlgorithmTokenBucket {
+			return
 		}
 	}
-	refund := *c
-	refund.Mode, refund.Cost = limiter.Backdated, 0
-	s.post(a, &refund, limiter.Receipt{At: ch.At, Expires: window, Units: ch.Units, Open: true}, window, reportEvery)
+	settled, window := *c, ch.window(c)
+	settled.Mode, settled.Cost = ch.mode(c), int(final)
+	s.post(a, &settled, limiter.Receipt{At: ch.At, Expires: window, Units: ch.Units, Open: true}, window, reportEvery)
 }
 
 // oweLockout tells the remote store of the lockout that the account's state has.
@@ -177,7 +216,7 @@ func (s *Store) oweLockout(a *account, c *limiter.Check) {
 	lockout := *c
 	lockout.Mode, lockout.Cost = limiter.Backdated|limiter.Block, 0
 	until := a.state.LockedUntil
-	s.post(a, &lockout, limiter.Receipt{At: a.state.Updated, Expires: until, Open: true}, until, reportEvery)
+	s.post(a, &lockout, limiter.Receipt{At: a.state.Updated, Expires: until, Open: true}, until, reportEvery).degraded = true
 }
 
 // oweSettlement settles a charge of the remote store's on the mirror, which brings r up
@@ -204,6 +243,9 @@ func (s *Store) post(a *account, c *limiter.Check, receipt limiter.Receipt, unti
 
 func (s *Store) newEntry(a *account, c *limiter.Check, elapsed time.Duration) *entry {
 	e := &entry{account: a, check: *c, since: elapsed}
+	if e.size() == 1 { // otherwise a delivery finds the server, and shortens the entry
+		e.server = a.server()
+	}
 	if len(c.Key)+len(c.Scope) <= maxCopied { // it can be a piece of a far longer text, which must not be kept alive
 		e.check.Key, e.check.Scope = strings.Clone(c.Key), strings.Clone(c.Scope)
 	}

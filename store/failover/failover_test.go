@@ -77,7 +77,7 @@ func TestWaitIsBounded(t *testing.T) {
 			r.remote.delay.Store(int64(time.Minute))
 			for _, wait := range []time.Duration{want, want, want, 0} {
 				start := time.Now()
-				assert.True(r, r.decide(hourly("layer", 10))[0].Degraded)
+				assert.True(r, r.decide(hourly(start.String(), 10))[0].Degraded)
 				assert.Equal(r, wait, time.Since(start))
 				synctest.Wait()
 			}

@@ -87,6 +87,9 @@ func (s *Store) judge(t *trip, fault *remote.Fault) {
 	switch {
 	case fault == nil:
 		s.succeed(t.server)
+		if s.health.degraded() { // This server may have taken over from one that no request goes to any more.
+			s.probeAll(true)
+		}
 	case fault != remote.Apart && fault != remote.Swamped || t.probes:
 		s.fail(t, fault)
 	}
@@ -113,6 +116,7 @@ func (s *Store) succeed(sv *server) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.outbox.lastHeld = nil
 	s.deliverWithin(0)
 }
 

@@ -24,8 +24,9 @@ func (s *Store) tolerate(accounts []*account, checks []limiter.Check, results []
 			return false
 		}
 	}
-	// The rest of the outbox is kept for what has no other way to the store.
-	if s.health.degraded() || s.outbox.size+len(checks) > s.outbox.capacity/2 {
+	// On a clock that is ahead of a counter's own, each report would free the tolerance anew.
+	// And the rest of the outbox is kept for what has no other way to the store.
+	if s.health.degraded() || elapsed < s.mirror.unsteady || s.outbox.size+len(checks) > s.outbox.capacity/2 {
 		return false
 	}
 	for i, a := range accounts {
@@ -112,9 +113,11 @@ func (s *Store) settleLocally(a *account, c *limiter.Check, r *limiter.Result) {
 		release := *c
 		release.Mode, release.Cost = c.Mode&^limiter.Renew, 0
 		s.post(a, &release, before.Receipt, before.Receipt.Expires, 0)
-	case final >= 0 && final < charged:
-		before.Receipt.Units = charged - final
-		s.oweBack(a, c, charge{before.Receipt, shared.weight, r.Degraded})
+	case final < 0: // which leaves the charge as it was
+		final = charged
+		fallthrough
+	default:
+		s.oweSettled(a, c, charge{before.Receipt, shared.weight, r.Degraded}, min(final, charged), elapsed)
 	}
 }
 

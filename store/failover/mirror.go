@@ -17,6 +17,9 @@ type mirror struct {
 	accounts map[uint64]*account
 	// offset is the remote store's time at the origin.
 	offset int64
+	// setBack is when an answer last set the clock well back. Until unsteady, answers
+	// disagree about the time, as those of shards with different clocks do.
+	setBack, unsteady time.Duration
 }
 
 // An account is a counter in use: a call about it is under way, or the outbox has
@@ -35,6 +38,9 @@ type account struct {
 	heard      time.Duration
 }
 
+// steadyAfter is how long answers must agree about the time before it is trusted again.
+const steadyAfter = 10 * time.Second
+
 var spareAccounts = sync.Pool{New: func() any { return new(account) }}
 
 func newMirror(cfg memstore.Config, origin time.Time) mirror {
@@ -47,6 +53,12 @@ func (m *mirror) timeAt(elapsed time.Duration) int64 { return m.offset + elapsed
 // heard. It moves the clock no further than it must, so a slow answer does not set it back.
 func (m *mirror) setClock(at int64, sent, heard time.Duration) {
 	if offset := min(max(m.offset, at-heard.Microseconds()), at-sent.Microseconds()); offset != m.offset {
+		switch step := time.Duration(offset-m.offset) * time.Microsecond; {
+		case step < -reportEvery/2:
+			m.setBack = heard
+		case step > reportEvery/2 && m.setBack != 0 && heard < m.setBack+steadyAfter:
+			m.unsteady = heard + steadyAfter
+		}
 		m.offset = offset
 		m.table.SetTime(m.timeAt(heard))
 	}

@@ -2,6 +2,8 @@ package failover_test
 
 import (
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -96,5 +98,39 @@ func TestAFloodDoesNotTakeAnotherLayersStateFromTheMirror(t *testing.T) {
 		assert.LessOrEqual(r, r.store.Stats().Local.Keys, 1000)
 		r.outage()
 		assert.Zero(r, r.passes(1, spent))
+	})
+}
+
+func TestNoCheckOvertakesWhatWasSpentInABlip(t *testing.T) {
+	run(t, failover.Config{}, func(r *rig) {
+		c := check("login", limiter.AnchoredWindow(5, time.Hour).WithLockout(time.Hour))
+		r.remote.down.Store(true)
+		r.remote.delay.Store(int64(30 * time.Millisecond))
+		r.together(10, c)
+		r.remote.down.Store(false)
+		var passed atomic.Int32
+		var wg sync.WaitGroup
+		for range 10 {
+			wg.Go(func() { passed.Add(int32(r.passes(1, c))) })
+		}
+		wg.Wait()
+		assert.Zero(r, passed.Load())
+	})
+}
+
+func TestABusyCounterIsSharedAgainAfterABlip(t *testing.T) {
+	run(t, failover.Config{}, func(r *rig) {
+		c := hourly("layer", 1_000_000)
+		r.remote.delay.Store(int64(40 * time.Millisecond))
+		r.remote.down.Store(true)
+		time.AfterFunc(100*time.Millisecond, func() { r.remote.down.Store(false) })
+		var wg sync.WaitGroup
+		for i := range 1000 {
+			wg.Go(func() { assert.True(r, !r.decide(c)[0].Degraded || i < 600, "request %d", i) })
+			time.Sleep(time.Millisecond)
+		}
+		wg.Wait()
+		r.flush()
+		assert.Equal(r, 1000, r.remoteUsed(c))
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"container/list"
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -26,6 +27,8 @@ type outbox struct {
 
 	landings landings
 
+	// lastHeld ends a run of the oldest entries whose servers are failing, which deliveries skip.
+	lastHeld *list.Element
 	// sending counts the entries on their way, and backlog says that more are ready.
 	sending int
 	backlog bool
@@ -43,12 +46,19 @@ func (o *outbox) oldest() *entry {
 	return nil
 }
 
-// all yields the entries, oldest first. The loop may remove the one that it has been given.
-func (o *outbox) all(yield func(*entry) bool) {
-	for element := o.entries.Front(); element != nil; {
-		e := element.Value.(*entry)
-		if element = element.Next(); !yield(e) {
-			return
+// after yields the entries that follow an element, or all if that is nil, oldest first.
+// The loop may remove the one that it has been given.
+func (o *outbox) after(element *list.Element) iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
+		next := o.entries.Front()
+		if element != nil {
+			next = element.Next()
+		}
+		for next != nil {
+			e := next.Value.(*entry)
+			if next = next.Next(); !yield(e) {
+				return
+			}
 		}
 	}
 }
@@ -68,6 +78,9 @@ func (s *Store) remove(e *entry) {
 		return
 	}
 	a := e.account
+	if s.outbox.lastHeld == e.element {
+		s.outbox.lastHeld = e.element.Prev()
+	}
 	s.outbox.entries.Remove(e.element)
 	s.outbox.size -= e.size()
 	i := slices.Index(a.entries, e)
@@ -145,9 +158,9 @@ func (s *Store) shed() {
 	}
 	o, elapsed := &s.outbox, s.elapsed()
 	candidates := make([]candidate, 0, o.entries.Len())
-	for e := range o.all {
+	for e := range o.after(nil) {
 		if !s.retire(e, elapsed) && !e.sending && e.result == nil {
-			candidates = append(candidates, candidate{e.until, e})
+			candidates = append(candidates, candidate{e.until / int64(e.size()), e}) // a long key goes before all others
 		}
 	}
 	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Compare(a.until, b.until) })

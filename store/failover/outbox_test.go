@@ -225,7 +225,7 @@ func TestALongOutageWithEverNewKeysIsBounded(t *testing.T) {
 			}
 		}
 		assert.Less(r, heaps[5], heaps[0]+1<<20, heaps)
-		assert.Greater(r, r.store.Stats().Outbox.Dropped, uint64(600*200-capacity))
+		assert.Greater(r, r.store.Stats().Outbox.Dropped, uint64(100_000))
 
 		r.heal()
 		assert.Zero(r, r.store.Stats().Outbox.Entries)
@@ -242,4 +242,116 @@ func heapInUse() uint64 {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return stats.HeapAlloc
+}
+
+func TestUnsettledChargesStartNoLockout(t *testing.T) {
+	for _, limit := range everyAlgorithm(3)[:6] {
+		// The charges are made before an outage or in it, and settled in it or after it.
+		for _, order := range []string{"charge fail try refund heal", "fail charge heal try refund", "fail charge try refund heal"} {
+			run(t, failover.Config{}, func(r *rig) {
+				c := check("login", limit.WithLockout(24*time.Hour))
+				c.Mode = limiter.Provisional
+				var held [][]limiter.Result
+				for step := range strings.FieldsSeq(order) {
+					switch step {
+					case "charge":
+						held = append(held, r.decide(c), r.decide(c), r.decide(c))
+					case "fail":
+						r.outage()
+					case "heal":
+						r.heal()
+					case "try":
+						assert.False(r, r.decide(c)[0].Locked, "%v: %s", limit, order)
+					case "refund":
+						for _, charge := range held {
+							require.NoError(r, r.refund(c, charge))
+						}
+					}
+				}
+				r.flush()
+				assert.True(r, r.elsewhere(1, c).Allowed, "%v: %s", limit, order)
+			})
+		}
+	}
+}
+
+func TestChargesThatStandDoStartALockout(t *testing.T) {
+	for _, limit := range everyAlgorithm(2)[:6] {
+		run(t, failover.Config{}, func(r *rig) {
+			c := check("login", limit.WithLockout(24*time.Hour))
+			c.Mode = limiter.Provisional
+			r.outage()
+			early, late := r.decide(c), r.decide(c)
+			require.NoError(r, r.store.Settle(r.Context(), []limiter.Check{c}, early))
+			r.heal()
+			require.NoError(r, r.store.Settle(r.Context(), []limiter.Check{c}, late))
+			r.flush()
+			got := r.elsewhere(1, c)
+			assert.True(r, got.Locked && got.Used == 2, "%v: %+v", limit, got)
+		})
+	}
+}
+
+func TestAStreamsUnitsAreSummed(t *testing.T) {
+	for _, policy := range []limiter.FailurePolicy{limiter.CountLocally, limiter.FailOpen} {
+		run(t, failover.Config{}, func(r *rig) {
+			c, tab := hourly("tokens", 10_000), limiter.NewGroup(r.store).NewTab()
+			c.OnFailure, c.Mode = policy, limiter.Provisional
+			tab.Checks = append(tab.Checks, c)
+			_, err := tab.Decide(r.Context())
+			require.NoError(r, err)
+			r.outage()
+			tab.SetCost(0, 10)
+			require.NoError(r, tab.Settle(r.Context()))
+			for range 1000 {
+				_, err = tab.Charge(r.Context(), 0, 1)
+				require.NoError(r, err)
+			}
+			assert.Equal(r, 2, r.store.Stats().Outbox.Entries)
+
+			r.heal()
+			left, err := tab.Charge(r.Context(), 0, 100)
+			require.NoError(r, err)
+			assert.False(r, left.Degraded, "the blip is over")
+			assert.Equal(r, 1110, r.remoteUsed(c))
+		})
+	}
+}
+
+func TestLongKeysDoNotEmptyTheOutbox(t *testing.T) {
+	run(t, failover.Config{}, func(r *rig) {
+		c := check("layer", limiter.AnchoredWindow(10, time.Hour))
+		r.outage()
+		for i := range 1000 {
+			c.Key = strconv.Itoa(i)
+			r.decide(c)
+		}
+		for i := range 55 {
+			time.Sleep(time.Second)
+			c.Key = strings.Repeat("x", 1e6) + strconv.Itoa(i)
+			r.decide(c)
+		}
+		r.heal()
+		kept := 0
+		for i := range 1000 {
+			c.Key = strconv.Itoa(i)
+			kept += r.remoteUsed(c)
+		}
+		assert.Equal(r, 1000, kept)
+	})
+}
+
+func TestARefundOutlivesTheUnitsBeforeIt(t *testing.T) {
+	run(t, failover.Config{}, func(r *rig) {
+		c := check("layer", limiter.FixedWindow(10, 5*time.Second))
+		first := r.decide(c)
+		r.outage()
+		r.decide(c)
+		time.Sleep(4600 * time.Millisecond)
+		require.NoError(r, r.refund(c, first))
+		time.Sleep(time.Minute)
+		r.heal()
+		time.Sleep(time.Hour)
+		assert.Zero(r, r.store.Stats().Outbox)
+	})
 }

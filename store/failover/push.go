@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/store/internal/remote"
 )
 
@@ -32,6 +33,25 @@ func (s *Store) sendAhead(ctx context.Context, accounts []*account) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout/headStartShare)
 	defer cancel()
 	s.push(ctx, &haste{accounts: accounts, deadline: s.deadlines.Next(), stop: ctx.Done()})
+}
+
+// holdBack keeps a check from the remote store if it would overtake what was decided
+// without the store, and get an answer that forgives that. The mirror decides it.
+func (c *call) holdBack(checks []limiter.Check) {
+	s := c.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.now()
+	for i, a := range c.accounts {
+		unheard, stuck := false, false
+		for _, e := range a.entries {
+			unheard, stuck = unheard || e.degraded, stuck || e.degraded && e.server.failing()
+		}
+		check := &checks[i]
+		if check.OnFailure == limiter.CountLocally && (stuck || unheard && s.mirror.view(a, check, now).Blocks(check, now)) {
+			c.held = append(c.held, i)
+		}
+	}
 }
 
 // push sends entries now, and waits until they have arrived, their server fails, or h stops.

@@ -39,7 +39,7 @@ func (s *Store) deliver() {
 	s.mu.Lock()
 	elapsed := s.elapsed()
 	o.due, o.backlog = 0, false
-	for e := range o.all {
+	for e := range o.after(o.lastHeld) {
 		if o.backlog = o.sending >= maxSending; o.backlog {
 			break
 		}
@@ -47,8 +47,10 @@ func (s *Store) deliver() {
 		case s.retire(e, elapsed):
 		case e.ready():
 			sh.take(e, elapsed)
-		case !o.retrying.Load() && e.server.failing():
-			s.schedule(e.server)
+		case !e.sending && e.server.failing():
+			if s.schedule(e.server); e.element.Prev() == o.lastHeld {
+				o.lastHeld = e.element
+			}
 		}
 	}
 	s.unlock()
@@ -78,9 +80,12 @@ func (s *Store) stillHeldUp() (heldUp bool) {
 	s.mu.Lock()
 	defer s.unlock()
 	elapsed := s.elapsed()
-	for e := range s.outbox.all {
+	for e := range s.outbox.after(nil) {
 		heldUp = !s.retire(e, elapsed) && e.server.failing() || heldUp
 	}
-	s.outbox.retrying.Store(heldUp)
+	if s.outbox.retrying.Store(heldUp); !heldUp {
+		s.outbox.lastHeld = nil
+		s.deliverWithin(0)
+	}
 	return heldUp
 }

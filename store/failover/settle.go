@@ -29,6 +29,11 @@ func (s *Store) Settle(ctx context.Context, checks []limiter.Check, results []li
 		case isLocal(r):
 			s.settleLocally(a, c, r)
 			s.mirror.close(a)
+		case r.Receipt.Units == 0 && c.Mode&limiter.Backdated == 0 && a.server().failing():
+			r.Receipt.Local = true // a stream's units are summed, as there is no charge to find again
+			s.settleLocally(a, c, r)
+			r.Degraded = true
+			s.mirror.close(a)
 		case c.Mode&limiter.Renew != 0:
 			renewals = append(renewals, i)
 			s.mirror.close(a)

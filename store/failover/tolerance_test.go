@@ -1,7 +1,9 @@
 package failover_test
 
 import (
+	"context"
 	"strconv"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ratelayer/ratelayer/internal/testkit/timeline"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/store/failover"
 	"github.com/ratelayer/ratelayer/store/memstore"
@@ -124,6 +127,71 @@ func TestARefundUnderATolerance(t *testing.T) {
 			require.NoError(r, r.refund(c, late))
 			r.flush()
 			assert.Equal(r, 5, r.remoteUsed(c), limit)
+		})
+	}
+}
+
+func TestABlockReachesACallerWhoseRequestsAreRefunded(t *testing.T) {
+	run(t, failover.Config{}, func(r *rig) {
+		c := tolerant(100)
+		c.Mode = limiter.Provisional
+		require.NoError(r, limiter.NewGroup(r.remote.counters).Block(r.Context(), c, time.Hour))
+		passed := 0
+		for range 1000 {
+			res := r.decide(c)
+			if res[0].Allowed {
+				passed++
+				time.Sleep(2 * time.Millisecond)
+				require.NoError(r, r.refund(c, res))
+			}
+			time.Sleep(time.Second)
+		}
+		assert.LessOrEqual(r, passed, 10, "calls %d", r.remote.calls.Load())
+	})
+}
+
+// A shardedStore keeps each layer on a shard with a clock of its own.
+type shardedStore struct {
+	limiter.Store
+	mu     sync.Mutex
+	shards map[string]*timeline.Reference
+	last   time.Time
+}
+
+func (s *shardedStore) on(layer string, work func(limiter.Store) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, shard := range s.shards {
+		shard.Advance(time.Since(s.last))
+	}
+	s.last = time.Now()
+	return work(s.shards[layer])
+}
+
+func (s *shardedStore) Decide(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
+	return s.on(checks[0].Layer, func(shard limiter.Store) error { return shard.Decide(ctx, checks, results) })
+}
+
+func (s *shardedStore) Settle(ctx context.Context, checks []limiter.Check, results []limiter.Result) error {
+	return s.on(checks[0].Layer, func(shard limiter.Store) error { return shard.Settle(ctx, checks, results) })
+}
+
+func TestAnotherShardsClockDoesNotFreeTheTolerance(t *testing.T) {
+	for _, skew := range []time.Duration{0, 4 * time.Millisecond, 50 * time.Millisecond, 2 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			now := time.Now()
+			store, err := failover.New(&shardedStore{last: now, shards: map[string]*timeline.Reference{
+				"layer": timeline.NewReference(now), "other": timeline.NewReference(now.Add(skew)),
+			}}, failover.Config{})
+			require.NoError(t, err)
+			r, passed := &rig{T: t, store: store}, 0
+			for range 2995 { // one window of the counter's own shard
+				r.decide(hourly("other", 1e9))
+				passed += r.passes(1, check("layer", limiter.FixedWindow(100, 3*time.Second).WithTolerance(10)))
+				time.Sleep(time.Millisecond)
+				synctest.Wait()
+			}
+			assert.LessOrEqual(t, passed, 110, skew)
 		})
 	}
 }

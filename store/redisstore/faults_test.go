@@ -302,8 +302,8 @@ func TestSlotIsReleasedWhileTheBreakerIsOpen(t *testing.T) {
 	store, slot := newStore(t, server.Client(), exact()), limiter.Check{Layer: "slot", Limit: limiter.InFlight(1), Cost: 1}
 	held := decide(t, store, slot)
 	server.Do("config", "set", "maxmemory", 1)
-	for range 3 {
-		decide(t, store, hourly("other", "", "", 5))
+	for i := range 3 {
+		decide(t, store, hourly("other", "", strconv.Itoa(i), 5))
 	}
 	require.True(t, store.Stats().Degraded)
 	server.Do("config", "set", "maxmemory", 0)

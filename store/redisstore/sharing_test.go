@@ -167,7 +167,7 @@ func TestWaitingRequestsShareCallsAndTheQueueIsBounded(t *testing.T) {
 	for i := range checks {
 		checks[i] = hourly(strconv.Itoa(i), "", "key", 1_000_000)
 	}
-	fit := 2 + redisstore.MaxWaiting/len(checks) // two are being sent
+	fit := 3 + redisstore.MaxWaiting/len(checks) // three are being sent
 
 	var local atomic.Int64
 	var wg sync.WaitGroup

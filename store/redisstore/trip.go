@@ -224,7 +224,7 @@ func (t *trip) recoverFrom(err error, c *call) {
 	t.failing.Store(true)
 	r.failed()
 	for _, p := range c.parts {
-		if closed && p.Insist {
+		if closed && p.Insist && (p.Op != remote.Decide || !p.Repeat) {
 			p.Repeat, t.again, t.cause = true, append(t.again, p), fault
 		} else {
 			p.Receiver.Receive(fault)

@@ -30,8 +30,11 @@ elseif chargeExpires > time then
   if blocks then
     lockedUntil = math.max(lockedUntil, math.min(chargeExpires, time + MAX_DEBT))
   elseif cost > charged then
+    pend(chargeExpires, -charged)
     algorithm.addPast(cost - charged, receipt)
+    if charged == 0 and expires ~= 0 then pend(math.min(chargeExpires, time + MAX_DEBT), cost) end
   else
+    pend(chargeExpires, -charged)
     receipt.aux = aux
     if kind == ANCHORED_WINDOW and chargedAt >= expires - period then
       receipt.expires = expires -- another process opened the window first
