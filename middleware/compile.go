@@ -65,6 +65,7 @@ func (p *plan) compileLayer(i int, layerNamed map[string]*layer) error {
 		l.compileChoice(&faults)
 		p.validateReach(&faults, i)
 		l.validateKeys(&faults, p.atRoute)
+		l.bindKeys()
 	}
 	l.validateOptions(&faults)
 	for _, f := range faults {
@@ -83,11 +84,11 @@ func addPatterns(table *route.Table, field string, patterns []string, id int) er
 
 // compileChoice readies a layer that may need to know which of its routes a request matches.
 func (l *layer) compileChoice(faults *fault.List) {
-	if l.wildcards = l.hasWildcards(); !l.wildcards && !l.PerRoute {
+	if !l.hasWildcards() && !l.PerRoute {
 		return
 	}
 	if len(l.Routes) > route.MaxIDs {
-		if l.wildcards = false; l.PerRoute || len(traitsOf(l.Key, l.Scope).wildcards) > 0 {
+		if l.PerRoute || len(traitsOf(l.Key, l.Scope).wildcards) > 0 {
 			faults.Addf("Routes", "%d are more than the %d that a layer can tell apart", len(l.Routes), route.MaxIDs)
 		}
 		return

@@ -87,7 +87,9 @@ func PathValue(name string) func(*http.Request) string {
 			return param.Key(r, routes.Value(r, name))
 		}
 		return r.PathValue(name)
-	}, keyTraits{wildcards: []string{name}})
+	}, keyTraits{wildcards: []string{name}, bind: func(routes *route.Choice) func(*http.Request) string {
+		return func(r *http.Request) string { return param.Key(r, routes.Value(r, name)) }
+	}})
 }
 
 // Query returns a key that is a parameter of the URL's query.
@@ -152,7 +154,7 @@ func FieldKey(value string) string {
 // key wherever it is found, so if one of them is a [JSONField] or a [FormField], all are
 // in lower case. A key that was sent twice ends the search, and there is no key.
 func FirstOf(keys ...func(*http.Request) string) func(*http.Request) string {
-	keys, traits := slices.Clone(keys), traitsOf(keys...)
+	keys, traits := slices.Clone(keys), partsTraits(keys)
 	return withTraits(func(r *http.Request) (value string) {
 		for _, key := range keys {
 			if !param.Surely(true, func(r *http.Request) bool { value = key(r); return value == "" }, r) {
@@ -188,7 +190,7 @@ func Join(keys ...func(*http.Request) string) func(*http.Request) string {
 			joined = append(joined, part...)
 		}
 		return string(joined)
-	}, traitsOf(keys...))
+	}, partsTraits(keys))
 }
 
 func digest(s string) string {

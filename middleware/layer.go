@@ -17,8 +17,9 @@ type layer struct {
 	Layer
 	check limiter.Check // with all that does not depend on the request
 	// choice is set if the layer is PerRoute or its routes have wildcards.
-	choice                      *route.Choice
-	wildcards                   bool
+	choice *route.Choice
+	// lends reports that its routes have wildcards, which one of its functions may ask PathValue for.
+	lends                       bool
 	warnedNoKey, warnedBadLimit sync.Once
 }
 
@@ -33,11 +34,6 @@ func (l *Layer) checkMode() (mode limiter.Mode) {
 		mode |= limiter.Provisional
 	}
 	return mode
-}
-
-// hasFunctions reports whether the layer has any that is given the request before the decision.
-func (l *Layer) hasFunctions() bool {
-	return l.Key != nil || l.Scope != nil || l.When != nil || l.Cost != nil || l.LimitFor != nil
 }
 
 func (l *layer) covers(m *route.Method) bool {

@@ -64,6 +64,22 @@ func (l *layer) hasWildcards() bool {
 	return slices.ContainsFunc(l.Routes, func(pattern string) bool { return strings.Contains(strings.TrimSuffix(pattern, "{$}"), "{") })
 }
 
+// bindKeys gives the layer's routes to a key that is just a PathValue. Any other function
+// may be calling one, and is lent a request that has them.
+func (l *layer) bindKeys() {
+	if l.choice == nil || !l.hasWildcards() {
+		return
+	}
+	l.lends = l.When != nil || l.Cost != nil || l.LimitFor != nil
+	for _, key := range []*func(*http.Request) string{&l.Key, &l.Scope} {
+		if bind := traitsOf(*key).bind; bind != nil {
+			*key = bind(l.choice)
+		} else if *key != nil {
+			l.lends = true
+		}
+	}
+}
+
 // choiceKey finds, in a request's context, the routes of the layer that is asking for a key.
 type choiceKey struct{}
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 	"reflect"
+
+	"github.com/ratelayer/ratelayer/middleware/internal/route"
 )
 
 // keyTraits are what [New] and [FirstOf] need to know about a key from this package.
@@ -14,6 +16,8 @@ type keyTraits struct {
 	chain string
 	// caseless reports that it puts its value in lower case.
 	caseless bool
+	// bind, if set, returns the key for a layer with these routes. That needs no copy of the request.
+	bind func(*route.Choice) func(*http.Request) string
 }
 
 // A key is a plain function, so one with traits is the method of a describedKey. That
@@ -35,6 +39,13 @@ func (k *describedKey) call(r *http.Request) string {
 	return k.find(r)
 }
 
+// partsTraits returns the traits of a key that is made of others.
+func partsTraits(parts []func(*http.Request) string) keyTraits {
+	traits := traitsOf(parts...)
+	traits.bind = nil
+	return traits
+}
+
 func withTraits(find func(*http.Request) string, traits keyTraits) func(*http.Request) string {
 	return (&describedKey{find, traits}).call
 }
@@ -51,6 +62,7 @@ func traitsOf(keys ...func(*http.Request) string) (all keyTraits) {
 		if one.chain != "" {
 			all.chain = one.chain
 		}
+		all.bind = one.bind
 	}
 	return all
 }

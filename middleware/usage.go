@@ -115,7 +115,7 @@ func (m *Middleware) Usage(r *http.Request) ([]LayerResult, error) {
 
 // addStanding makes the checks that tell where r's caller stands in a layer, if it knows them.
 func (x *exchange) addStanding(l *layer, r *http.Request) {
-	if l.wildcards && l.hasFunctions() {
+	if l.lends && pathValueExists.Load() {
 		lent := l.lend(r)
 		defer takeBack(r, lent)
 		r = lent

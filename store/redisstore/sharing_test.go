@@ -208,7 +208,7 @@ func TestCancelledWhileWaiting(t *testing.T) {
 		store, g, _, done := start(t, check)
 		require.ErrorIs(t, <-done, context.Canceled)
 		g.open()
-		assert.Equal(t, 1, used(t, store, check))
+		awaitUsed(t, store, check, 1)
 		assert.Zero(t, store.Stats().Errors)
 	})
 

@@ -90,7 +90,7 @@ func (p *pattern) valueAt(at int, path string) string {
 	switch {
 	case at == len(p.segments):
 		return UsualPath(path)[1:]
-	case strings.Trim(path, "/") == "":
+	case isOnlySlashes(path):
 		return withoutFormat(unescape(segment))
 	}
 	return unescape(segment)
@@ -105,6 +105,13 @@ func (c *Choice) eachWinner(r *http.Request, won func(i int, path string)) {
 	}
 	host, agreed := t.hostRoot(r)
 	s := search{method: r.Method}
+	if host == nil && isPlain(r.URL) { // as nearly all are
+		best := s.best(t.anyHost, r.URL.Path)
+		if best >= 0 && (!s.metMethod || len(c.patterns) == 1 || methodOverride(r) == "") {
+			won(best, r.URL.Path)
+			return
+		}
+	}
 	for {
 		for reading := range readings(r.URL, t.depth) {
 			for _, s.decodes = range []bool{false, true} {
@@ -120,6 +127,18 @@ func (c *Choice) eachWinner(r *http.Request, won func(i int, path string)) {
 			return
 		}
 	}
+}
+
+// isPlain reports that every router reads the path as it stands.
+func isPlain(u *url.URL) bool {
+	previous := byte(0)
+	for _, c := range []byte(u.Path) {
+		if c == '%' || c == '.' || c == '/' && previous == '/' {
+			return false
+		}
+		previous = c
+	}
+	return u.RawPath == "" && isRooted(u.Path) && previous != '/'
 }
 
 func (c *Choice) eachWinnerOf(path string, s *search, host *node, agreed bool, won func(int, string)) {
@@ -177,7 +196,7 @@ func (s *search) best(n *node, rest string) int {
 	order := [...]ending{bare, slash, subtree}
 	switch {
 	case rest == "":
-	case strings.Trim(rest, "/") == "" || s.decodes && isEscapedSlash(rest[1:]):
+	case isOnlySlashes(rest) || s.decodes && isEscapedSlash(rest[1:]):
 		order = [...]ending{slash, subtree, bare}
 	default:
 		segment, tail := nextSegment(rest)
@@ -221,6 +240,10 @@ func (s *search) first(n *node, e ending) int {
 		}
 	}
 	return best
+}
+
+func isOnlySlashes(path string) bool {
+	return (len(path) < 2 || path[1] == '/') && strings.TrimLeft(path, "/") == ""
 }
 
 // unescape decodes text for as long as that changes it, since a router and its handler may each do so.
