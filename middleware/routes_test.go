@@ -96,7 +96,7 @@ func TestEachCallerHasEachRoutesBudget(t *testing.T) {
 		usage, err := s.Usage(request("GET /usage", ann...))
 		require.NoError(t, err)
 		require.Len(t, usage, 2)
-		assert.Equal(t, routes, []string{usage[0].Route, usage[1].Route})
+		assert.Equal(t, "/a and /b/{id}", usage[0].Route+" and "+usage[1].Route)
 		assert.Equal(t, []int{0, 2}, []int{usage[0].Remaining, usage[1].Remaining}, name)
 		assert.False(t, usage[0].NoKey)
 

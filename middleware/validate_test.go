@@ -56,7 +56,7 @@ func TestALayerThatCannotWorkIsRefused(t *testing.T) {
 		{ExceptMethods: list("HEAD"), Routes: list("GET /x")},
 		{Except: list("/{$}", "GET /", "a.example/")},
 		{Routes: list("/api/", "/x/{id}", "/a,b"), Except: list("/api/{$}", "/x/1", "GET /a,b")},
-		{Key: func(r *http.Request) string { panic("New calls no function of the application's") }},
+		{Key: func(*http.Request) string { panic("New calls no function of the application's") }},
 	} {
 		require.NoError(t, newWith(l, middleware.Exempt{}))
 	}

@@ -120,11 +120,13 @@ func BenchmarkSoak(b *testing.B) {
 	// it is watched only for its memory.
 	full := memstore.New(memstore.Config{MaxEntries: 20_000})
 	services := []http.Handler{newService(b, full, nil), newService(b, nil, counts.observer("memory", limit))}
+	var stores []*redisstore.Store
 	for i := range replicas {
 		store, err := redisstore.New(server.Client(), redisstore.Config{
 			Namespace: "soak", Failover: failover.Config{Replicas: replicas, Logger: slog.New(slog.DiscardHandler)},
 		})
 		require.NoError(b, err)
+		stores = append(stores, store)
 		services = append(services, newService(b, store, counts.observer(fmt.Sprint("replica", i), limit/replicas)))
 	}
 
@@ -136,9 +138,9 @@ func BenchmarkSoak(b *testing.B) {
 		workers.Go(func() { traffic.run(ctx, services[i%len(services)]) })
 	}
 
-	var heaps, goroutines []int
+	var heaps, goroutines, outboxes []int
 	for range cycles {
-		heap, running := 0, 0
+		heap, running, entries := 0, 0, 0
 		// Each outage outlasts a window, so a restart never forgets a count that matters.
 		for _, step := range []func(){func() {}, server.Pause, server.Resume, server.Kill, server.Restart, func() {}} {
 			step()
@@ -147,12 +149,21 @@ func BenchmarkSoak(b *testing.B) {
 			var stats runtime.MemStats
 			runtime.ReadMemStats(&stats)
 			heap, running = max(heap, int(stats.HeapAlloc>>10)), max(running, runtime.NumGoroutine())
+			entries = max(entries, stores[0].Stats().Outbox.Entries)
 		}
+		outboxes = append(outboxes, entries)
 		heaps, goroutines = append(heaps, heap), append(goroutines, running)
 	}
 	stop()
 	workers.Wait()
+	for _, store := range stores {
+		flushing, cancel := context.WithTimeout(b.Context(), 2*time.Second)
+		require.NoError(b, store.Flush(flushing))
+		cancel()
+		require.Zero(b, store.Stats().Outbox.Dropped)
+	}
 
+	fmt.Printf("peak entries in one outbox: %v\n", outboxes)
 	fmt.Printf("%d requests, the slowest in %v; %d evictions; %d windows used to the limit\npeak heap in each cycle, KB: %v\npeak goroutines: %v\n",
 		traffic.requests.Load(), time.Duration(traffic.slowest.Load()), full.Stats().Evictions, counts.full, heaps, goroutines)
 	require.Empty(b, counts.over, "callers over their limit")

@@ -118,7 +118,7 @@ func negate(c condition) condition {
 // equality reads "KEY = VALUE". spares says that a request with the value escapes the layer.
 func (r conditionReader) equality(v value, name, text string, spares bool) condition {
 	k := r.keyOf(v, name, `an address is not compared; name it under "overrides", or under "ips" in "exempt"`)
-	if n := len(text); n >= 2 && text[0] == text[n-1] && strings.Contains(`"'`, text[:1]) && !strings.Contains(text[1:n-1], text[:1]) {
+	if n := len(text); n >= 2 && text[0] == text[n-1] && (text[0] == '"' || text[0] == '\'') && !strings.Contains(text[1:n-1], text[:1]) {
 		text = text[1 : n-1]
 	} else if expression.MatchString(text) {
 		v.failf(`a condition has one value; put several conditions in a list under "all:" or "any:", or the value in quotes`)

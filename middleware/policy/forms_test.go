@@ -95,7 +95,7 @@ func TestARefusalsBodyIsSentAsTyped(t *testing.T) {
 	text := "x-base: &base {retry: True, code: 1}\n" + oneLayer("0/min",
 		"refuse: {body: {code: 0123, since: 2027-01-02, v: 1.10, big: 12345678901234567890, hex: 0x1F, 429: ~, <<: *base, list: ['7', {}, []]}}")
 	want := `{"code":"0123","since":"2027-01-02","v":1.10,"big":12345678901234567890,"hex":"0x1F","429":null,"list":["7",{},[]],"retry":true}`
-	assert.Equal(t, want, serve(newMiddleware(t, text), request("/")).Body.String()) //nolint:testifylint // The very bytes matter.
+	assert.Equal(t, want, serve(newMiddleware(t, text), request("/")).Body.String())
 }
 
 func TestEveryFieldHasTheGrammarOfALimit(t *testing.T) {

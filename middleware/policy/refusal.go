@@ -73,14 +73,14 @@ func appendJSON(b []byte, body value, node *yaml.Node) []byte {
 		quoted, _ := json.Marshal(text) // no string fails
 		b = append(b, quoted...)
 	}
-	switch node = dealias(node); {
-	case node.Kind == yaml.SequenceNode:
+	switch node = dealias(node); node.Kind { //nolint:exhaustive // the rest are single values
+	case yaml.SequenceNode:
 		b = append(b, '[')
 		for _, item := range node.Content {
 			b = append(appendJSON(b, body, item), ',')
 		}
 		return append(bytes.TrimSuffix(b, []byte(",")), ']')
-	case node.Kind == yaml.MappingNode:
+	case yaml.MappingNode:
 		m, seen := &mapping{value: body}, map[string]bool{}
 		m.add(node, false)
 		b = append(b, '{')
