@@ -22,7 +22,7 @@ var (
 	// An option can also follow a rate, or another option, with only a space between.
 	optionStart  = regexp.MustCompile(`(?i)([^,( ]) (burst|lockout|tolerance|lease|starting|(?:fixed|anchored|sliding|token)[ _-](?:window|log|bucket))\b`)
 	optionValue  = regexp.MustCompile(`(?i)^(burst|lockout|tolerance|lease) ?[=:] ?`)
-	secondRate   = regexp.MustCompile(`(?i)(?:/|per |rp)[^(]*(?:[,;+&]| and | or ) ?\d[\d_.,' ]*k? ?(?:[a-z]+ ?)?(?:/|per |rp)`)
+	secondRate   = regexp.MustCompile(`(?i)(?:/|per |rp)[^(]*(?:[,;+&]| and | or ) ?\d[\d_.,' ]*k? ?(?:[a-z]+ ?)?(?:/|per |rp)|/\w+ \d+k?/`)
 	monthSyntax  = regexp.MustCompile(`^(?:calendar |1 ?)?(?:month|mo)$`)
 	yearSyntax   = regexp.MustCompile(`^(?:calendar |1 ?)?(?:year|yr|y)$`)
 	offsetSyntax = regexp.MustCompile(`^(?:UTC|GMT)([+-])([01]?\d|2[0-3])(?::([0-5]\d))?(?::([0-5]\d))?$`)

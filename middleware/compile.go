@@ -107,5 +107,6 @@ func compileMethods(faults *fault.List, field string, methods []string) []string
 		methods[i] = strings.ToUpper(method)
 		faults.Add(fault.Index(field, i), route.ValidateMethod(method))
 	}
-	return methods
+	slices.Sort(methods)
+	return slices.Compact(methods)
 }

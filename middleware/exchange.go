@@ -30,6 +30,8 @@ type exchange struct {
 	headersWait bool
 	// hasUnknown reports that a layer does not know the caller's limit.
 	hasUnknown bool
+	// hasTwins reports that a layer has several checks, one for each of its routes.
+	hasTwins bool
 	// missed is the indexes of the layers in which the store has missed a Charge.
 	missed []int
 
@@ -59,7 +61,7 @@ func (x *exchange) release() {
 	x.tab.Clear()
 	x.layers, x.missed = x.layers[:0], x.missed[:0]
 	x.addr = netip.Addr{}
-	x.hasSlots, x.needsOutcome, x.headersWait, x.hasUnknown = false, false, false, false
+	x.hasSlots, x.needsOutcome, x.headersWait, x.hasUnknown, x.hasTwins = false, false, false, false, false
 	x.plan.exchanges.Put(x)
 }
 
@@ -120,8 +122,8 @@ func (x *exchange) writeHeaders(h http.Header) headers.Verdict {
 // shownChecks returns the checks as the headers name them, and readies the results
 // to be shown.
 func (x *exchange) shownChecks() []limiter.Check {
-	if x.hasUnknown {
-		return x.showUnknown()
+	if x.hasUnknown || x.hasTwins {
+		return x.showOnce(x.showUnknown())
 	}
 	return x.tab.Checks
 }

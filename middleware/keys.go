@@ -66,29 +66,46 @@ func BasicUser(r *http.Request) string {
 // Path is a key that is the request's path. Spellings that routers take for the same
 // are the same key: it is decoded and cleaned, and has no final slash and no format, as
 // [PathValue] has none.
-func Path(r *http.Request) string { return route.UsualPath(r.URL.Path) }
+func Path(r *http.Request) string {
+	if len(r.URL.Path) > route.MaxReadPath {
+		return param.Key(r, param.Value{InDoubt: true})
+	}
+	usual := route.UsualPath(r.URL.Path)
+	if usual != r.URL.Path && route.Climbs(r.URL.Path) {
+		param.Suspect(r)
+	}
+	return usual
+}
 
 // pathValueExists spares a program that has no use for PathValue the copy of the request.
 var pathValueExists atomic.Bool
 
 // PathValue returns a key that is a wildcard of the layer's own Routes, such as "id" in
 // "/users/{id}", whichever router serves the request. The most specific pattern gives the
-// value, decoded. At the end of the path it has no format such as ".json", and a number or a
-// UUID has no extension at all. A value that routers would read differently is no key.
+// value, decoded. A number has no leading zeros, and a UUID is in lower case. At the end of the
+// path a value has no format such as ".json", and a number or a UUID has no extension at all.
+// A value that routers would read differently is no key.
 //
-// It works in all of a layer's functions, which are then given a copy of the request.
-// Anywhere else it is [http.Request.PathValue].
+// It works in a layer's Key, Scope, When, Cost and LimitFor, which may then be given a copy
+// of the request. Anywhere else, the value comes from [http.Request.PathValue].
 func PathValue(name string) func(*http.Request) string {
 	if !pathValueExists.Load() {
 		pathValueExists.Store(true)
 	}
+	find := func(r *http.Request, routes *route.Choice) string {
+		value := routes.Value(r, name)
+		if route.Climbs(r.URL.Path) {
+			param.Suspect(r)
+		}
+		return param.Key(r, value)
+	}
 	return withTraits(func(r *http.Request) string {
 		if routes, ok := r.Context().Value(choiceKey{}).(*route.Choice); ok {
-			return param.Key(r, routes.Value(r, name))
+			return find(r, routes)
 		}
-		return r.PathValue(name)
+		return route.UsualValue(r.PathValue(name), true)
 	}, keyTraits{wildcards: []string{name}, bind: func(routes *route.Choice) func(*http.Request) string {
-		return func(r *http.Request) string { return param.Key(r, routes.Value(r, name)) }
+		return func(r *http.Request) string { return find(r, routes) }
 	}})
 }
 
@@ -153,6 +170,9 @@ func FieldKey(value string) string {
 // FirstOf returns a key that is the first of several to find something. One value is one
 // key wherever it is found, so if one of them is a [JSONField] or a [FormField], all are
 // in lower case. A key that was sent twice ends the search, and there is no key.
+//
+// List them in the order in which the handler looks. A caller could otherwise put a new
+// value in an earlier place on each request, while the handler reads a later one.
 func FirstOf(keys ...func(*http.Request) string) func(*http.Request) string {
 	keys, traits := slices.Clone(keys), partsTraits(keys)
 	return withTraits(func(r *http.Request) (value string) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"github.com/ratelayer/ratelayer/middleware/internal/rpc"
@@ -74,7 +75,7 @@ func ProblemDetails(w http.ResponseWriter, _ *http.Request, d *Decision) {
 		problem.Type, problem.Title = "https://iana.org/assignments/http-problem-types#quota-exceeded", "Quota exceeded"
 		for i := range d.Layers {
 			if l := &d.Layers[i]; l.Refused() {
-				problem.Violated = append(problem.Violated, l.Name)
+				problem.Violated = slices.Compact(append(problem.Violated, l.Name)) // a layer can refuse on two routes
 			}
 		}
 	}

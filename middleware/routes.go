@@ -46,10 +46,26 @@ func (x *exchange) addPerRoute(l *layer, r *http.Request, routes []int) {
 		if i > 0 {
 			*x.next(l) = caller
 			x.keep(l, nil)
-			x.layers[n+i].retry, x.filledFor[n+i] = x.layers[n].retry, nil
+			x.layers[n+i].retry, x.filledFor[n+i], x.hasTwins = x.layers[n].retry, nil, true
 		}
 		putRoute(&x.tab.Checks[n+i], l.Routes[index])
 	}
+}
+
+// showOnce hides all but the tightest of a layer's checks, since the headers name each layer once.
+func (x *exchange) showOnce(checks []limiter.Check) []limiter.Check {
+	for first, end := 0, 0; first < len(checks); first = end {
+		for end < len(checks) && x.layers[end].layer == x.layers[first].layer {
+			end++
+		}
+		_, tightest, _ := limiter.Judge(checks[first:end], x.tab.Results[first:end])
+		for i := first; i < end && tightest >= 0; i++ {
+			if i != first+tightest {
+				checks[i].Mode |= limiter.Shadow
+			}
+		}
+	}
+	return checks
 }
 
 func (l *layer) everyRoute() []int {

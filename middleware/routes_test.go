@@ -1,7 +1,9 @@
 package middleware_test
 
 import (
+	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"strings"
 	"testing"
@@ -11,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ratelayer/ratelayer/headers"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware"
 )
@@ -45,12 +48,12 @@ func TestTheMostSpecificRouteIsCharged(t *testing.T) {
 		"GET /parks/zion/photos":                    {"/parks/{slug}/photos"},
 		"GET /parks/zion/trails":                    {"/parks/"},
 		"GET /parks":                                {"/parks/"},
-		"GET /parks/search/":                        {"/parks/search"},
 		"HEAD /status":                              {"HEAD /status"},
 		"GET /status":                               {"GET /status"},
 		"GET http://admin.example.com/parks/search": {"admin.example.com/parks/"},
 		"GET /lakes":                                nil,
 		// Routers would serve these by different patterns.
+		"GET /parks/search/":              {"/parks/", "/parks/search"},
 		"GET /parks/search.json":          {"/parks/{slug}", "/parks/search"},
 		"GET /parks/%73earch":             {"/parks/{slug}", "/parks/search"},
 		"POST /parks/zion?_method=DELETE": {"/parks/{slug}", "DELETE /parks/{slug}"},
@@ -64,7 +67,7 @@ func TestTheMostSpecificRouteIsCharged(t *testing.T) {
 
 func TestNoSpellingOfAPathGetsAFreshBudget(t *testing.T) {
 	for name, l := range map[string]middleware.Layer{
-		"PerRoute":  {Routes: []string{"/users/{id}", "/users/", "/users/42"}, PerRoute: true},
+		"PerRoute":  {Routes: []string{"/users/{id}", "/users/"}, PerRoute: true},
 		"PathValue": {Routes: []string{"/users/{id}"}, Key: middleware.PathValue("id")},
 		"Path":      {Key: middleware.Path},
 	} {
@@ -73,11 +76,11 @@ func TestNoSpellingOfAPathGetsAFreshBudget(t *testing.T) {
 		require.Equal(t, 1, s.passing(2, "GET /users/42"))
 		for _, path := range []string{
 			"/users/42/", "/users/42//", "http://example.com//users/42", "/users//42", "/users/./42", "/x/../users/42", "/users/7/../42",
-			"/%75sers/42", "/users/%342", "/users/%25342", "/users/42.json", "/users/42.a1", "/users/42.json/", "/users/42?page=2",
+			"/%75sers/42", "/users/%342", "/users/%25342", "/users/42.json", "/users/42.a1", "/users/42.1", "/users/0042", "/users/+42.x.json", "/users/42.json/", "/users/42?page=2",
 		} {
 			assert.Zero(t, s.passing(1, "GET "+path), "%s: %s", name, path)
 		}
-		assert.Equal(t, 1, s.passing(2, "GET /users/43"), name)
+		assert.Equal(t, l.PerRoute, s.passing(1, "GET /users/43") == 0, name)
 	}
 }
 
@@ -142,7 +145,9 @@ func TestPathValue(t *testing.T) {
 	}}}, nil)
 	for path, want := range map[string]string{
 		"/users/42": "42", "/users/Ann.Lee": "Ann.Lee", "/users/ann%40example.com": "ann@example.com", "/users/ann.json": "ann",
-		"/users/10.0.0.1": "10.0.0.1", "/users/12.a@example.com": "12.a@example.com", "/users/a%2Fb": "a/b", "/users/me": "",
+		"/users/10.0.0.1": "10.0.0.1", "/users/12.a@example.com": "12.a@example.com", "/users/a%2Fb": "a/b", "/users/1.2.3-beta": "1.2.3-beta",
+		"/teams/7/6F9619FF-8B86-D011-B42D-00C04FC964FF/": "6f9619ff-8b86-d011-b42d-00c04fc964ff", "/users/" + strings.Repeat("a", 9000): "",
+		"/users/me":         "",
 		"/teams/7/8.json/x": "8.json", "/files/a//b.txt": "a/b.txt", "/files/": "",
 		"/teams/7/8/../9/x": "", // routers differ
 	} {
@@ -176,7 +181,7 @@ func TestPathValueAtARouteIsTheRouters(t *testing.T) {
 	router := chi.NewRouter()
 	router.With(atRoute).Get("/users/{id}", func(http.ResponseWriter, *http.Request) {})
 	s.handler = s.Handler(router)
-	assert.Equal(t, []int{1, 1}, []int{s.passing(2, "GET /users/1"), s.passing(2, "GET /users/2")})
+	assert.Equal(t, []int{1, 1, 0}, []int{s.passing(2, "GET /users/1"), s.passing(2, "GET /users/2"), s.passing(1, "GET /users/%32")})
 }
 
 func TestANetworksLimitStandsBesideAnAddresss(t *testing.T) {
@@ -194,4 +199,41 @@ func TestANetworksLimitStandsBesideAnAddresss(t *testing.T) {
 		}
 	}
 	assert.Zero(t, s.remaining("network", middleware.Caller{IP: netip.MustParseAddr("192.0.2.77")}))
+}
+
+func TestTheRouteThatServeMuxServesIsCharged(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	pick := func(from ...string) string { return from[random.IntN(len(from))] }
+	for range 300 {
+		var routes, charged []string
+		mux := http.NewServeMux()
+		for range 6 {
+			pattern := pick("", "", "GET ", "POST ") + pick("", "/a", "/b", "/{x}") + pick("", "/a", "/{y}") + pick("/a", "/b", "/{z}", "/", "/{$}")
+			func() {
+				defer func() { _ = recover() }() // ServeMux refuses a pattern that conflicts with another
+				mux.Handle(pattern, http.NotFoundHandler())
+				routes = append(routes, pattern)
+			}()
+		}
+		s := newService(t, middleware.Config{Observe: routesCharged(&charged),
+			Layers: layers{{Name: "endpoint", Limit: perMinute(1000), Routes: routes, PerRoute: true}}}, nil)
+		for range 30 {
+			r := request(pick("GET ", "HEAD ", "POST ") + pick("/a", "/b", "/c") + pick("", "/a", "/c") + pick("", "/a", "/b") + pick("", "/"))
+			charged = nil
+			s.serve(r)
+			w := httptest.NewRecorder()
+			if mux.ServeHTTP(w, r); w.Code == http.StatusNotFound && r.Pattern != "" {
+				require.Contains(t, charged, r.Pattern, "%s %s among %q", r.Method, r.URL, routes)
+			}
+		}
+	}
+}
+
+func TestALayerOnTwoRoutesIsShownOnce(t *testing.T) {
+	s := newService(t, middleware.Config{Headers: headers.Config{Dialect: headers.Draft8}, Refuse: middleware.ProblemDetails,
+		Layers: layers{{Name: "l", Limit: perMinute(2), Routes: []string{"/a/{id}", "/a/b"}, PerRoute: true}}}, nil)
+	s.do("GET /a/b")
+	assert.Regexp(t, `^"l";r=0;t=\d+$`, s.do("GET /a/b.json").Header().Get("RateLimit"))
+	s.do("GET /a/1")
+	assert.Contains(t, s.do("GET /a/b.json").Body.String(), `["l"]`)
 }

@@ -72,8 +72,8 @@ func Duration(text string) (time.Duration, error) {
 		// A time is printed without final zeros, so "1.234s" is a fraction and "3.600s" may not be.
 		number := parts[1]
 		if halves := eitherWay.FindStringSubmatch(number); halves != nil && (strings.HasSuffix(number, "0") || strings.Contains(number, ",")) {
-			return 0, fmt.Errorf("%w: write %s%s if it is that many, or %s for the fraction",
-				ErrAmbiguous, halves[1], halves[2], strings.TrimSuffix(halves[1]+"."+strings.TrimRight(halves[2], "0"), "."))
+			fraction := strings.TrimSuffix(halves[1]+"."+strings.TrimRight(halves[2], "0"), ".")
+			return 0, fmt.Errorf("%w: write %s if it is that many, or %s for the fraction", ErrAmbiguous, halves[1]+halves[2]+parts[2], fraction+parts[2])
 		}
 		if _, decimals, _ := strings.Cut(number, "."); len(decimals) > 6 {
 			return 0, errors.New("has more than six decimals")

@@ -22,6 +22,8 @@ const version = 1
 type reader struct {
 	Options
 	clientIP *clientip.Resolver // for overrides by address
+	// hidden takes each value that spares a caller off the limits page, as arguments of a replacer.
+	hidden []string
 }
 
 func readPolicy(name string, root *yaml.Node, opts Options) (*Policy, error) {
@@ -70,6 +72,10 @@ func (r *reader) policy(file *mapping) *Policy {
 		layer, labels := r.layer(item.mapping())
 		p.config.Layers, p.labels = append(p.config.Layers, layer), append(p.labels, labels)
 	}
+	hide := strings.NewReplacer(r.hidden...)
+	for i := range p.labels {
+		p.labels[i].when = hide.Replace(p.labels[i].when)
+	}
 	return p
 }
 
@@ -80,7 +86,7 @@ func (r *reader) readClientIP(m *mapping) clientip.Config {
 		TrustUnixSocket: m.field("trust_unix_socket").flag(),
 		Header:          m.field("header").text(),
 		Hops:            m.field("hops").number(),
-		IPv6Prefix:      m.field("ipv6_prefix").number(),
+		IPv6Prefix:      m.field("ipv6_prefix").prefix(0),
 		Func:            r.ClientIP,
 	}
 	// The middleware has a resolver of its own, which gives the errors and warnings.
@@ -131,8 +137,8 @@ func (r *reader) layer(m *mapping) (middleware.Layer, labels) {
 		CountIf:       countIf,
 		PerIP:         m.field("per_ip").flag(),
 		RequireKey:    m.field("require_key").flag(),
-		IPv4Prefix:    m.field("ipv4_prefix").prefix(),
-		IPv6Prefix:    m.field("ipv6_prefix").prefix(),
+		IPv4Prefix:    m.field("ipv4_prefix").prefix(1),
+		IPv6Prefix:    m.field("ipv6_prefix").prefix(1),
 		Routes:        routes,
 		PerRoute:      m.field("per_route").flag(),
 		Except:        m.field("except").texts(),
@@ -149,6 +155,9 @@ func (r *reader) layer(m *mapping) (middleware.Layer, labels) {
 		OnFailure: choice(m.field("on_failure"), map[string]limiter.FailurePolicy{
 			"count-locally": limiter.CountLocally, "fail-open": limiter.FailOpen, "fail-closed": limiter.FailClosed,
 		}),
+	}
+	if key.find != nil && key.always() && !l.PerIP && l.IPv4Prefix+l.IPv6Prefix > 0 {
+		m.note(errors.New("a prefix has no effect, since every request has the key; set per_ip, or leave out the key"))
 	}
 	if v := m.field("overrides"); v.present() {
 		l.LimitFor = r.overrides(v, &l, key, scope).limitFor

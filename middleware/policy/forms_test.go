@@ -47,6 +47,8 @@ func TestThePageShowsNoSecretValue(t *testing.T) {
 	page := parse(t, oneLayer("5/min", "when: [header:X-Plan = free, header:X-Pass = SECRET, query:a != SECRET, any: [bearer = SECRET, not query:b = SECRET]]",
 		"routes: [/a, /b]", "per_route: true", "ipv4_prefix: /24", "ipv6_prefix: 48")).Markdown()
 	assert.NotContains(t, page, "SECRET")
+	twoLayers := oneLayer("50/min", "when: header:X-Partner = sesame") + "  - {name: b, limit: 5/min, when: header:X-Partner != sesame}"
+	assert.NotContains(t, parse(t, twoLayers).Markdown(), "sesame")
 	assert.Contains(t, page, "header:X-Plan = free and header:X-Pass = … and not query:a = … and (bearer = … or not query:b = …)")
 	assert.Contains(t, page, "IP address, by /24 in IPv4, by /48 in IPv6, on each route apart")
 }
@@ -65,7 +67,7 @@ func TestOverridesByHost(t *testing.T) {
 }
 
 func TestOverridesNameTheNewKeys(t *testing.T) {
-	for key, caller := range map[string]string{"path:id": "42", "path": "/users/42/", "basic": "ann", "query:k or basic or ip": "ann"} {
+	for key, caller := range map[string]string{"path:id": "042.json", "path": "/users/42/", "basic": "ann", "query:k or basic or ip": "ann"} {
 		text := oneLayer("1/min", "routes: /users/{id}", "key: "+key, "overrides: [{limit: 2, caller: "+caller+"}]")
 		assert.Equal(t, "2", limitOf(t, text, request("/users/42", "Authorization", "Basic YW5uOmE=")), key)
 	}
@@ -132,6 +134,15 @@ func TestAMistakenFormGetsItsLineAndTheRightSpelling(t *testing.T) {
 		"when: {header: X-Plan = free}":            "no space after the colon",
 		"when: {all: [internal], any: [internal]}": "either",
 		"when: {any: []}":                          "the list is empty",
+		"when: [header:A = x, header:a = y]":       `under "any:"`,
+		"when: [has bearer, not has bearer]":       `under "any:"`,
+		"when: [query:a != 1, query:a = 1]":        `under "any:"`,
+		"when: [[[[[[[[[internal]]]]]]]]]":         "more than 8 deep",
+		"when: json:admin = true":                  "a string or a whole number",
+		"when: header:User-Agent = *bot*":          "only a host",
+		"when: basic = ann:pw":                     "without a password",
+		"key: json:users.0.email":                  "cannot be in a list",
+		"key: json:users[0].email":                 "cannot be in a list",
 		"when: ip = 10.0.0.1":                      `under "overrides"`,
 		"when: path = search":                      `such as "/search"`,
 		"when: not has everyone":                   "never holds",
@@ -159,4 +170,14 @@ func TestNoErrorEchoesMoreThanALine(t *testing.T) {
 	for _, field := range []string{"exempt: {ips: ", "client_ip: {trusted_proxies: ", "client_ip: {trust_unix_socket: true, header: /"} {
 		assert.Less(t, len(mistakes(t, oneLayer("1/s")+field+long[2:]+"}")), 600, field)
 	}
+}
+
+func TestNoOddRequestBorrowsAnEscape(t *testing.T) {
+	climbing := request("/search/shoes%2F..%2F..%2Fhealthz")
+	assert.Equal(t, "5", limitOf(t, oneLayer("5/min", "when: path != /healthz"), climbing))
+	assert.Empty(t, limitOf(t, oneLayer("5/min", "when: path != /healthz"), request("/healthz")))
+	for limit, want := range map[string]string{"unlimited": "5", "6": "5", "4": "4"} {
+		assert.Equal(t, want, limitOf(t, oneLayer("5/min", "key: path", "overrides: [{caller: /healthz, limit: "+limit+"}]"), climbing))
+	}
+	assert.Equal(t, "5", limitOf(t, oneLayer("5/min", "key: basic", "when: has basic"), request("/", "Authorization", "Basic !YW5uOnB3")))
 }

@@ -34,6 +34,8 @@ const (
 	credentials
 	hostName
 	wholePath
+	pathValue
+	basicUser
 )
 
 // token is the name of a header or a cookie, by RFC 9110.
@@ -80,7 +82,7 @@ func (r *reader) firstOf(v value, text string) key {
 	for i, name := range names {
 		part := r.namedKey(v, name)
 		switch {
-		case i < len(names)-1 && (part.find == nil || part.unnamed != "" || part.kind == wholePath):
+		case i < len(names)-1 && part.always():
 			v.failf(`every request has %q, so no key after it would be used; put it last`, name)
 		case part.find != nil: // a request without a key is counted by address anyway
 			parts = append(parts, part)
@@ -90,8 +92,10 @@ func (r *reader) firstOf(v value, text string) key {
 		return parts[0]
 	}
 	first := combine(parts, middleware.FirstOf, " or ")
-	if slices.ContainsFunc(parts, func(k key) bool { return k.kind == caseless }) {
-		first.kind = caseless
+	for _, kind := range []keyKind{bearerToken, hostName, caseless} { // the last that a part has
+		if slices.ContainsFunc(parts, func(k key) bool { return k.kind == kind }) {
+			first.kind = kind
+		}
 	}
 	return first
 }
@@ -106,6 +110,8 @@ func combine(parts []key, with func(...func(*http.Request) string) func(*http.Re
 	return all
 }
 
+var notAJSONField = regexp.MustCompile(`^[./]|^\$\.|\.$|\.\.|\.\d+(?:\.|$)|\[\d*\]`)
+
 func (r *reader) namedKey(v value, name string) key {
 	if find := r.Keys[name]; find != nil {
 		return key{find: find, label: code(name)}
@@ -116,21 +122,21 @@ func (r *reader) namedKey(v value, name string) key {
 	case kind == "ip" && !hasArg:
 		return key{}
 	case kind == "everyone" && !hasArg:
-		return key{find: middleware.Everyone, label: "all callers together", unnamed: `"everyone" tells no callers apart, so one cannot be named`}
+		return key{find: middleware.Everyone, label: everyoneLabel, unnamed: `"everyone" tells no callers apart, so one cannot be named`}
 	case kind == "bearer" && !hasArg:
 		return key{find: middleware.BearerToken, label: "bearer token", kind: bearerToken}
 	case kind == "basic" && !hasArg:
-		return key{find: middleware.BasicUser, label: "user of Basic credentials"}
+		return key{find: middleware.BasicUser, label: "user of Basic credentials", kind: basicUser}
 	case kind == "path" && !hasArg:
 		return key{find: middleware.Path, label: "path", kind: wholePath}
 	case strings.ContainsAny(arg, " \t\n,=&|+#"):
 		v.failf(`a key has one name, and no value or operator; write "a or b" for the first that is found, and [a, b] for both together`)
-	case kind == "json" && arg != "" && slices.Contains(strings.Split(arg, "."), ""), kind == "json" && strings.HasPrefix(arg, "$."):
-		v.failf(`a JSON field is names with a dot between them, as in "json:user.email"`)
+	case kind == "json" && notAJSONField.MatchString(arg):
+		v.failf(`a JSON field is names with a dot between them, as in "json:user.email"; it cannot be in a list`)
 	case kind == "path" && strings.ContainsAny(arg, "{}/:."):
 		v.failf(`write the wildcard's name alone, as in "path:id" for the route "/users/{id}"`)
 	case kind == "path" && arg != "":
-		return key{find: middleware.PathValue(arg), label: "path value " + code(arg), wildcards: []string{arg}}
+		return key{find: middleware.PathValue(arg), label: "path value " + code(arg), kind: pathValue, wildcards: []string{arg}}
 	case kind == "header" && token.MatchString(arg):
 		return headerKey(arg)
 	case kind == "cookie" && token.MatchString(arg):
@@ -160,7 +166,7 @@ func headerKey(name string) key {
 
 var (
 	// placeholder is what a deployment's template leaves when it has not been filled in.
-	placeholder = regexp.MustCompile(`\$\{.*\}|\{\{.*\}\}|<%.*%>|^\$\(\w+\)$|^\$[A-Z][A-Z\d]*_[A-Z\d_]+$`)
+	placeholder = regexp.MustCompile(`\$\{.*\}|\{\{.*\}\}|<%.*%>|^\$\(\w+\)$|^\$[A-Z][A-Z\d_]{2,}$`)
 	hostSyntax  = regexp.MustCompile(`^(?:\*\.)?[^*/@\s]+$`)
 )
 
@@ -170,8 +176,10 @@ func (k key) spell(v value, text string) string {
 	switch {
 	case k.unnamed != "":
 		v.failf("%s", k.unnamed)
-	case placeholder.MatchString(text), k.kind == bearerToken && strings.HasPrefix(text, "$") && text == strings.ToUpper(text):
+	case placeholder.MatchString(text):
 		v.failf("this is a variable, and the file expands none; write the value, or name a secret one by its sha256")
+	case k.kind != hostName && text != "*/*" && strings.Trim(text, "*") != text:
+		v.failf("only a host can be named by wildcard; write the whole value")
 	}
 	switch k.kind {
 	case asSent:
@@ -190,15 +198,37 @@ func (k key) spell(v value, text string) string {
 		if strings.Count(text, ":") > 1 && text[0] != '[' { // an IPv6 address, which has no port
 			return strings.ToLower(text)
 		}
-		return k.find(&http.Request{Host: text})
+		return middleware.Header("Host")(&http.Request{Host: text})
 	case wholePath:
 		if !strings.HasPrefix(text, "/") || strings.ContainsAny(text, "{*?") {
 			v.failf(`write one whole path, such as "/search"; patterns go in routes`)
 		}
 		return route.UsualPath(text)
+	case pathValue:
+		if strings.Contains(text, "/") {
+			return route.UsualPath(text)[1:]
+		}
+		return route.UsualValue(text, true)
+	case basicUser:
+		if strings.Contains(text, ":") {
+			v.failf("write the user alone, without a password")
+		}
 	}
 	return text
 }
+
+// identity is the same for keys that read the same thing.
+func (k key) identity() string {
+	if strings.HasPrefix(k.label, "header ") {
+		return strings.ToLower(k.label)
+	}
+	return k.label
+}
+
+// always reports that every request has the key.
+func (k key) always() bool { return k.find == nil || k.kind == wholePath || k.label == everyoneLabel }
+
+const everyoneLabel = "all callers together"
 
 // domainOf returns ".example.com" for a host that is written as "*.example.com".
 func (k key) domainOf(spelled string) (domain string, ok bool) {

@@ -11,12 +11,14 @@ import (
 
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware/clientip"
+	"github.com/ratelayer/ratelayer/middleware/internal/route"
 )
 
 // overrides are one layer's limits for particular callers. Finding one takes a
 // few map lookups, however many there are.
 type overrides struct {
 	key, scope key
+	base       limiter.Limit // the layer's own
 	clientIP   *clientip.Resolver
 	otherwise  func(*http.Request) (limiter.Limit, bool)
 
@@ -96,6 +98,9 @@ func (o *overrides) limitFor(r *http.Request) (limiter.Limit, bool) {
 	for i := 0; id == 0 && i < len(groups); i++ {
 		id = o.current(groups[i].all)
 	}
+	if id != 0 && (o.key.readsPath() || o.scope.readsPath()) && route.Climbs(r.URL.Path) && isLooser(o.terms[id-1].limit, o.base) {
+		id = 0 // the request may be for any other path
+	}
 	switch {
 	case id != 0:
 		return o.terms[id-1].limit, true
@@ -103,6 +108,14 @@ func (o *overrides) limitFor(r *http.Request) (limiter.Limit, bool) {
 		return o.otherwise(r)
 	}
 	return limiter.Limit{}, false
+}
+
+func (k *key) readsPath() bool { return k.kind == wholePath || len(k.wildcards) > 0 }
+
+// isLooser reports whether a lets more pass than b, at once or over time.
+func isLooser(a, b limiter.Limit) bool {
+	rate := func(l limiter.Limit) float64 { return float64(l.Count()) / l.Period().Seconds() }
+	return b != limiter.Unlimited() && (a == limiter.Unlimited() || a.Burst() > b.Burst() || rate(a) > rate(b))
 }
 
 // names yields what an override can call a value of the key: the value itself and, for a

@@ -15,7 +15,7 @@ import (
 
 func (r *reader) overrides(v value, l *middleware.Layer, key, scope key) *overrides {
 	o := &overrides{
-		key: key, scope: scope, clientIP: r.clientIP, otherwise: l.LimitFor,
+		key: key, scope: scope, base: l.Limit, clientIP: r.clientIP, otherwise: l.LimitFor,
 		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, scopes: map[string]*group{},
 	}
 	base := l.Limit

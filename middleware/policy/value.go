@@ -113,10 +113,10 @@ func (v value) number() int {
 func (v value) duration() time.Duration { return amountOf(v, amount.Duration) }
 
 // prefix reads the length of a network's prefix, as 24 or /24.
-func (v value) prefix() int {
+func (v value) prefix(least int) int {
 	return amountOf(v, func(text string) (int, error) {
 		bits, err := amount.Count(strings.TrimPrefix(text, "/"), math.MaxInt)
-		if err != nil || bits == 0 {
+		if err != nil || bits < least {
 			return 0, errors.New("is not the length of a prefix, such as 24 or 48")
 		}
 		return bits, nil

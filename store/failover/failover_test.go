@@ -120,6 +120,16 @@ func TestBreaker(t *testing.T) {
 	})
 }
 
+func TestProbesThatRequestsPromptOpenTheBreaker(t *testing.T) {
+	run(t, failover.Config{}, func(r *rig) {
+		r.remote.down.Store(true)
+		for _, want := range []bool{false, false, true} {
+			r.decide(hourly("layer", 10))
+			assert.Equal(r, want, r.store.Stats().Degraded)
+		}
+	})
+}
+
 func TestOneSlowMomentIsCountedButIsNoOutage(t *testing.T) {
 	run(t, failover.Config{}, func(r *rig) {
 		c := hourly("layer", 1000)

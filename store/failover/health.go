@@ -129,7 +129,7 @@ func (s *Store) fail(t *trip, fault *remote.Fault) {
 		sv.sample = remote.Item{Check: t.Items[0].Check, Place: t.Items[0].Place}
 	}
 	// Calls that were under way together say no more than one of them does.
-	if !sv.failing() || t.sent >= sv.lastFailure && !t.prompted {
+	if !sv.failing() || t.sent >= sv.lastFailure {
 		sv.lastFailure = now
 		if !sv.isOpen() && sv.failures.Add(1) == failuresToOpen && h.open.Add(1) == 1 {
 			// A wrong set-up that fails only some calls opens the breaker over and over, and has its own line.
@@ -162,7 +162,7 @@ func (s *Store) admits(sv *server) bool {
 
 // probe asks a failing server something harmless, unless a probe is under way. It returns
 // a channel that is closed when that has ended, or nil if there is nothing to wait for.
-// prompted says that a request wants the probe now, and may fail in the same moment.
+// prompted says that a request wants the probe now. That is paced only while the breaker is open.
 func (s *Store) probe(sv *server, prompted bool) <-chan struct{} {
 	s.health.mu.Lock()
 	probing, now := sv.probing, s.elapsed()
@@ -177,7 +177,7 @@ func (s *Store) probe(sv *server, prompted bool) <-chan struct{} {
 
 	items[0].Check.Mode = limiter.Peek
 	s.remote.Locate(items)
-	t := &trip{store: s, server: sv, probes: true, prompted: prompted}
+	t := &trip{store: s, server: sv, probes: true}
 	// The mark is a write, so a server that can only be read does not seem well.
 	t.Part = remote.Part{Op: remote.Decide, Items: items, Context: context.Background(), Mark: s.remote.NewMark(items), Insist: true}
 	t.sendWatched(s.deadlines.Next())

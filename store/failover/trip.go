@@ -24,8 +24,7 @@ type trip struct {
 	sent      time.Duration
 	judged    atomic.Bool
 	stopWatch func() bool
-	// probes marks a probe, and prompted one that a request asked for.
-	probes, prompted bool
+	probes    bool
 }
 
 // An owner is told, with the store's lock held, what became of its trips.

@@ -37,9 +37,12 @@ func BasicUser(r *http.Request) (v Value) {
 		if scheme, rest := cutWord(line); strings.EqualFold(scheme, "Basic") {
 			var buffer [mostRead]byte
 			token, _ := cutWord(rest)
-			// What comes before a mistake is kept, as some servers keep it.
-			n, _ := base64.RawStdEncoding.Decode(buffer[:], []byte(strings.TrimRight(token[:min(len(token), mostRead)], "=")))
-			name, _, _ := bytes.Cut(buffer[:n], []byte(":"))
+			n, err := base64.RawStdEncoding.Decode(buffer[:], []byte(strings.TrimRight(token[:min(len(token), mostRead)], "=")))
+			name, _, whole := bytes.Cut(buffer[:n], []byte(":"))
+			if err != nil && !whole { // many decoders skip what is not Base64, and find a user all the same
+				v.AddDoubtful()
+				anyUser = true
+			}
 			user = string(name)
 		}
 		v.Add(user)

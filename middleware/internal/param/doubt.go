@@ -18,11 +18,16 @@ func Key(r *http.Request, v Value) string {
 	if !v.InDoubt {
 		return v.text
 	}
+	Suspect(r)
+	return ""
+}
+
+// Suspect lets [Surely] know that a key of r may not be what the application sees.
+func Suspect(r *http.Request) {
 	doubts.Add(1)
 	if witness, ok := r.Context().Value(witnessKey{}).(*atomic.Bool); ok {
 		witness.Store(true)
 	}
-	return ""
 }
 
 // Surely reports whether condition gives the wanted answer for r without resting

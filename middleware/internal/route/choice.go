@@ -64,6 +64,9 @@ func (c *Choice) Winners(r *http.Request, winners []int) []int {
 // Value returns what a wildcard stands for in r, in its usual spelling. It is in doubt
 // if two readings give it different values.
 func (c *Choice) Value(r *http.Request, wildcard string) (v param.Value) {
+	if len(r.URL.Path) > MaxReadPath {
+		v.AddDoubtful()
+	}
 	c.eachWinner(r, func(i int, path string) {
 		p := &c.patterns[i]
 		at := slices.Index(p.names, wildcard)
@@ -87,27 +90,24 @@ func (p *pattern) valueAt(at int, path string) string {
 		}
 		segment, path = nextSegment(path)
 	}
-	switch {
-	case at == len(p.segments):
+	if at == len(p.segments) {
 		return UsualPath(path)[1:]
-	case isOnlySlashes(path):
-		return withoutFormat(unescape(segment))
 	}
-	return unescape(segment)
+	return UsualValue(segment, isOnlySlashes(path))
 }
 
 // eachWinner calls won with the pattern that wins each reading, and that reading's path.
 // A path without its format comes as the path that it was cut from.
 func (c *Choice) eachWinner(r *http.Request, won func(i int, path string)) {
 	t := &c.table
-	if t.Empty() {
+	if t.Empty() || len(r.URL.Path) > MaxReadPath {
 		return
 	}
 	host, agreed := t.hostRoot(r)
 	s := search{method: r.Method}
 	if host == nil && isPlain(r.URL) { // as nearly all are
 		best := s.best(t.anyHost, r.URL.Path)
-		if best >= 0 && (!s.metMethod || len(c.patterns) == 1 || methodOverride(r) == "") {
+		if best >= 0 && !s.stretched && (!s.metMethod || len(c.patterns) == 1 || methodOverride(r) == "") {
 			won(best, r.URL.Path)
 			return
 		}
@@ -154,7 +154,12 @@ func (c *Choice) eachWinnerOf(path string, s *search, host *node, agreed bool, w
 		}
 		return best
 	}
+	s.stretched = false
 	best := try(path)
+	if s.strict = s.stretched; s.strict { // ServeMux would serve it by another pattern, if any
+		try(path)
+		s.strict = false
+	}
 	// A router may drop a final slash or a format. The rest of the path is then no less
 	// specific, so only a pattern that spells it all out can win as well.
 	tryExact := func(spelling string) {
@@ -184,20 +189,22 @@ type search struct {
 	method string
 	// decodes has segments compared with their escapes decoded, and exact leaves out subtrees.
 	decodes, exact bool
+	// strict has a final slash count, and stretched reports that the winner needed it not to.
+	strict, stretched bool
 	// metMethod reports that a pattern with a method matched the path, so that an override matters.
 	metMethod bool
 }
 
-// best returns the index of the winner under n, or -1. A final slash is no reason to fail.
+// best returns the index of the winner under n, or -1.
 func (s *search) best(n *node, rest string) int {
 	if n == nil {
 		return -1
 	}
-	order := [...]ending{bare, slash, subtree}
+	order, fitting := [...]ending{bare, slash, subtree}, 1
 	switch {
 	case rest == "":
 	case isOnlySlashes(rest) || s.decodes && isEscapedSlash(rest[1:]):
-		order = [...]ending{slash, subtree, bare}
+		order, fitting = [...]ending{slash, subtree, bare}, 2
 	default:
 		segment, tail := nextSegment(rest)
 		child := n.literal(segment)
@@ -212,8 +219,9 @@ func (s *search) best(n *node, rest string) int {
 		}
 		return s.first(n, subtree)
 	}
-	for _, e := range order {
-		if i := s.first(n, e); i >= 0 {
+	for rank, e := range order {
+		if i := s.first(n, e); i >= 0 && (rank < fitting || !s.strict) {
+			s.stretched = s.stretched || rank >= fitting
 			return i
 		}
 	}

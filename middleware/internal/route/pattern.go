@@ -137,7 +137,7 @@ func (s *speller) target(target string) (host, urlPath string) {
 		target = s.change(target, afterScheme, "a pattern has no scheme")
 	}
 	if strings.HasPrefix(target, "^") || strings.HasSuffix(target, "$") {
-		target = s.change(target, strings.TrimSuffix(strings.TrimPrefix(target, "^"), "$"), "a pattern is not a regular expression")
+		target = s.change(target, strings.TrimSuffix(strings.TrimPrefix(target, "^"), "$"), "a dollar sign is %24, and a pattern is not a regular expression")
 	}
 	host, rest, hasPath := strings.Cut(target, "/")
 	name, _, _ := strings.Cut(strings.ToLower(host), ":")
@@ -160,7 +160,16 @@ func isHostName(name string) bool {
 var anyFormat = regexp.MustCompile(`([^/(])(?:\.\{\w+\}|\.:\w+|\(\.:\w+\)|\{\.\w+\})$`)
 
 func (s *speller) path(p string) string {
+	if strings.Contains(p, "${") {
+		s.fail("a pattern has no variables; write the path itself")
+	}
 	p = s.withoutRegexps(p)
+	if strings.HasSuffix(p, "/.*") || strings.HasSuffix(p, "/.+") {
+		p = s.change(p, p[:len(p)-2], `a final "/" matches everything under a path`)
+	}
+	if strings.ContainsAny(p, `\[`) || strings.Contains(p, "(") && strings.Contains(p, "|") {
+		s.fail(`a pattern is not a regular expression; give each path its own, or use a wildcard such as "/users/{id}"`)
+	}
 	p = s.change(p, anyFormat.ReplaceAllString(p, "$1"), `a pattern matches its path with any format, such as ".json", already`)
 	if i := strings.IndexAny(p, "?#"); i >= 0 {
 		p = s.change(p, p[:i], "a pattern has no query or fragment")
