@@ -44,7 +44,10 @@ type tally struct {
 	mu       sync.Mutex
 	admitted map[admission]int
 	over     []string
-	full     int // windows in which a regular got exactly the limit
+	// sharedTwice has the windows in which a replica passed more than one share. It gets a share
+	// of what is left if Redis confirms the first and then is late, as can happen at its return.
+	sharedTwice map[int64]bool
+	full        int // windows in which a regular got exactly the limit
 }
 
 type admission struct {
@@ -68,9 +71,16 @@ func (t *tally) observer(service string, share int) func(*http.Request, *middlew
 		if t.admitted[a] == 0 {
 			maps.DeleteFunc(t.admitted, func(old admission, _ int) bool { return old.window < a.window-5 })
 		}
-		if t.admitted[a]++; t.admitted[a] > most {
+		together := admission{user, "both replicas", a.window}
+		if service != "memory" {
+			t.admitted[together]++
+		}
+		switch t.admitted[a]++; {
+		case t.admitted[a] > limit || t.admitted[together] > limit+replicas*(limit/replicas):
 			t.over = append(t.over, fmt.Sprint(a))
-		} else if t.admitted[a] == most {
+		case t.admitted[a] > most:
+			t.sharedTwice[a.window] = true
+		case t.admitted[a] == most:
 			t.full++
 		}
 	}
@@ -115,7 +125,7 @@ func (l *load) run(ctx context.Context, service http.Handler) {
 func BenchmarkSoak(b *testing.B) {
 	cycles := int(*duration / cycle)
 	require.GreaterOrEqual(b, cycles, 6)
-	server, counts := redistest.Start(b), tally{admitted: map[admission]int{}}
+	server, counts := redistest.Start(b), tally{admitted: map[admission]int{}, sharedTwice: map[int64]bool{}}
 	// The churn keeps this store at its cap. It evicts live counts, as it must, so
 	// it is watched only for its memory.
 	full := memstore.New(memstore.Config{MaxEntries: 20_000})
@@ -163,10 +173,11 @@ func BenchmarkSoak(b *testing.B) {
 		require.Zero(b, store.Stats().Outbox.Dropped)
 	}
 
-	fmt.Printf("peak entries in one outbox: %v\n", outboxes)
+	fmt.Printf("%d windows with a second share; peak entries in one outbox: %v\n", len(counts.sharedTwice), outboxes)
 	fmt.Printf("%d requests, the slowest in %v; %d evictions; %d windows used to the limit\npeak heap in each cycle, KB: %v\npeak goroutines: %v\n",
 		traffic.requests.Load(), time.Duration(traffic.slowest.Load()), full.Stats().Evictions, counts.full, heaps, goroutines)
 	require.Empty(b, counts.over, "callers over their limit")
+	require.LessOrEqual(b, len(counts.sharedTwice), 2*cycles, "more windows with a second share than Redis had returns")
 	require.Greater(b, counts.full, int(*duration/window)*regulars, "the regulars hardly reached their limit")
 	require.Zero(b, traffic.unexpected.Load(), "responses that were neither 200 nor 429")
 	for _, peaks := range [][]int{heaps, goroutines} {
