@@ -105,7 +105,7 @@ func (c *Choice) eachWinner(r *http.Request, won func(i int, path string)) {
 	}
 	host, agreed := t.hostRoot(r)
 	s := search{method: r.Method}
-	if host == nil && isPlain(r.URL) { // as nearly all are
+	if host == nil && isPlain(r.URL) {
 		best := s.best(t.anyHost, r.URL.Path)
 		if best >= 0 && !s.stretched && (!s.metMethod || len(c.patterns) == 1 || methodOverride(r) == "") {
 			won(best, r.URL.Path)
@@ -127,18 +127,6 @@ func (c *Choice) eachWinner(r *http.Request, won func(i int, path string)) {
 			return
 		}
 	}
-}
-
-// isPlain reports that every router reads the path as it stands.
-func isPlain(u *url.URL) bool {
-	previous := byte(0)
-	for _, c := range []byte(u.Path) {
-		if c == '%' || c == '.' || c == '/' && previous == '/' {
-			return false
-		}
-		previous = c
-	}
-	return u.RawPath == "" && isRooted(u.Path) && previous != '/'
 }
 
 func (c *Choice) eachWinnerOf(path string, s *search, host *node, agreed bool, won func(int, string)) {

@@ -24,6 +24,13 @@ func readings(u *url.URL, depth int) iter.Seq[reading] {
 	}
 }
 
+// isPlain reports that every router reads the path as it stands, as they do nearly all.
+func isPlain(u *url.URL) bool {
+	p := u.Path
+	return u.RawPath == "" && isRooted(p) && p[len(p)-1] != '/' &&
+		strings.IndexByte(p, '.') < 0 && !hasEscape(p) && !strings.Contains(p, "//")
+}
+
 // cutFormat returns path without the format of its last segment, as chi's
 // URLFormat serves "/login.json" as "/login".
 func cutFormat(path string) (stem string, found bool) {

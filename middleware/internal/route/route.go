@@ -80,6 +80,11 @@ func (t *Table) matchAnyPath(r *http.Request, w *walk) {
 		w.everything(host)
 		return
 	}
+	if isPlain(r.URL) {
+		w.generous(t.anyHost, r.URL.Path)
+		w.generous(host, r.URL.Path)
+		return
+	}
 	match := func(path string) {
 		w.escaped = hasEscape(path) // even in a decoded path: chi sends "/a%2540b" to the handler of "/a%40b"
 		w.trailingSlashes = len(path) - len(strings.TrimRight(path, "/"))
