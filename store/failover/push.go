@@ -56,7 +56,7 @@ func (c *call) holdBack(checks []limiter.Check) {
 
 // push sends entries now, and waits until they have arrived, their server fails, or h stops.
 func (s *Store) push(ctx context.Context, h *haste) {
-	probed := h.own != nil // a settlement can stay in the outbox, so it waits for no probe
+	probed := false
 	for pushes := 0; pushes < maxPushes; {
 		s.mu.Lock()
 		sh, changed, failing := s.hasten(h)
@@ -65,8 +65,9 @@ func (s *Store) push(ctx context.Context, h *haste) {
 			pushes++
 			sh.send(ctx, h.deadline, h.own != nil)
 		}
-		if changed == nil && failing != nil {
-			if changed = s.probe(failing, true); probed || failing.isOpen() {
+		if changed == nil && failing != nil && !probed {
+			// A settlement can stay in the outbox, so it waits for no probe.
+			if changed = s.probe(failing, true); h.own != nil || failing.isOpen() {
 				return
 			}
 			if probed = true; changed == nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ratelayer/ratelayer/internal/testkit/race"
 	"github.com/ratelayer/ratelayer/internal/testkit/timeline"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/store/memstore"
@@ -16,7 +17,11 @@ import (
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	for name, start := range map[string]topology{"miniredis": fake, "standalone": standalone, "cluster": cluster, "ring": ring} {
+	topologies := map[string]topology{"standalone": standalone, "cluster": cluster, "ring": ring}
+	if !race.Enabled { // miniredis compiles the script for each call, which then takes minutes in all
+		topologies["miniredis"] = fake
+	}
+	for name, start := range topologies {
 		t.Run(name, func(t *testing.T) {
 			client := start(t)()
 			storetest.Run(t, storetest.Subject{New: func(t *testing.T) (limiter.Store, func(time.Duration)) {

@@ -53,7 +53,7 @@ func ring(t *testing.T) func() redis.UniversalClient {
 }
 
 func dial(t *testing.T, addr string) *redis.Client {
-	client := redis.NewClient(&redis.Options{Addr: addr})
+	client := redis.NewClient(&redis.Options{Addr: addr, ReadTimeout: unhurried})
 	t.Cleanup(func() { _ = client.Close() })
 	return client
 }
