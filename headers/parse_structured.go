@@ -3,6 +3,7 @@ package headers
 import (
 	"cmp"
 	"iter"
+	"slices"
 	"strings"
 )
 
@@ -12,7 +13,12 @@ const maxMembers = 64
 
 // structuredField reads RateLimit: a list of named quotas from draft 8 on, and
 // a dictionary of one quota's figures in draft 7.
-func (p *parser) structuredField(lines []string) {
+func (p *parser) structuredField(found func(name string, c counts, reset string)) {
+	lines := p.header[ietfQuota]
+	if len(lines) == 0 || !wellFormed(lines) {
+		return
+	}
+	policies := p.policies()
 	var limit, remaining, reset string
 	for item, parameters := range members(lines) {
 		switch key, value, _ := strings.Cut(item, "="); key {
@@ -24,20 +30,59 @@ func (p *parser) structuredField(lines []string) {
 			reset = value
 		}
 		// Draft 12 renames r to a, and t to w.
-		if left := cmp.Or(parameter(parameters, "r"), parameter(parameters, "a")); left != "" {
-			p.consider(p.policyQuota(item), left, cmp.Or(parameter(parameters, "t"), parameter(parameters, "w")))
+		left := cmp.Or(parameter(parameters, "r"), parameter(parameters, "a"))
+		if left == "" {
+			continue
+		}
+		if policy := policyNamed(policies, unquoted(item)); countsRequests(policy) && countsRequests(parameters) {
+			found(unquoted(item), parseCounts(parameter(policy, "q"), left), cmp.Or(parameter(parameters, "t"), parameter(parameters, "w")))
 		}
 	}
-	p.consider(limit, remaining, reset)
+	found("", parseCounts(limit, remaining), reset)
 }
 
-func (p *parser) policyQuota(name string) string {
-	for item, parameters := range members(p.header[ietfPolicy]) {
-		if item == name {
-			return parameter(parameters, "q")
+// appendPolicies adds the quotas that RateLimit-Policy lists and all lacks.
+func (p *parser) appendPolicies(all []Quota) []Quota {
+	for item, parameters := range members(p.policies()) {
+		q := parseCounts(parameter(parameters, "q"), "").quota()
+		q.Name = unquoted(item)
+		if q.HasLimit && countsRequests(parameters) && !slices.ContainsFunc(all, func(other Quota) bool { return other.Name == q.Name }) {
+			all = append(all, q)
+		}
+	}
+	return all
+}
+
+// policies returns the lines of RateLimit-Policy, or none if it is malformed.
+func (p *parser) policies() []string {
+	if lines := p.header[ietfPolicy]; wellFormed(lines) {
+		return lines
+	}
+	return nil
+}
+
+// policyNamed returns the parameters of a policy.
+func policyNamed(policies []string, name string) string {
+	for item, parameters := range members(policies) {
+		if unquoted(item) == name {
+			return parameters
 		}
 	}
 	return ""
+}
+
+// countsRequests reports whether a policy's unit is one that a request spends
+// whole. The drafts have spelt the default unit both ways.
+func countsRequests(parameters string) bool {
+	switch unquoted(parameter(parameters, "qu")) {
+	case "", "request", "requests", "concurrent-requests":
+		return true
+	}
+	return false
+}
+
+func unquoted(item string) string {
+	return strings.TrimSuffix(strings.TrimPrefix(item, `"`), `"`)
 }
 
 // members yields the item and the parameters of each member of an RFC 9651

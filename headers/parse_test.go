@@ -40,6 +40,8 @@ func describeQuota(q headers.Quota) string {
 	add(q.HasRemaining, "remaining", q.Remaining)
 	add(q.HasReset, "reset", q.Reset)
 	add(q.HasRetryAfter, "retry", q.RetryAfter)
+	add(q.Unit != headers.Unstated, "unit", q.Unit)
+	add(q.Window > 0, "window", q.Window)
 	add(!q.Date.IsZero(), "date", q.Date.Format(time.TimeOnly))
 	return strings.Join(parts, " ")
 }
@@ -93,6 +95,36 @@ func parseCases() map[string]string {
 		`RateLimit: "a";r=-1;t=1, "b";r=8`:                   "remaining=8",
 		"X-RateLimit-Remaining: 9\nRateLimit-Remaining: 3":   "remaining=3",
 
+		"x-ratelimit-remaining-requests: 0\nx-ratelimit-reset-requests: 6m0s":                                              "remaining=0 reset=6m0s unit=1",
+		"x-ratelimit-remaining-requests: 59\nx-ratelimit-remaining-tokens: 0\nx-ratelimit-reset-tokens: 12ms":              "remaining=0 reset=12ms unit=2",
+		"anthropic-ratelimit-input-tokens-remaining: 9000\nanthropic-ratelimit-input-tokens-reset: 2027-01-15T08:00:30Z":   "remaining=9000 reset=30s unit=3",
+		"X-RateLimit-Reset: 1800000065.123\nX-RateLimit-Reset-After: 64.57":                                                "reset=1m4.57s",
+		"X-RateLimit-Remaining: 3\nX-RateLimit-Global: true\nRetry-After: 1":                                               "retry=1s",
+		"X-Shopify-Shop-Api-Call-Limit: 32/40":                                                                             "limit=40 remaining=8 unit=1 window=20s",
+		"X-Shopify-Shop-Api-Call-Limit: 41/40":                                                                             "limit=40 remaining=0 unit=1 window=20s",
+		"X-HubSpot-RateLimit-Max: 100\nX-HubSpot-RateLimit-Remaining: 7\nX-HubSpot-RateLimit-Interval-Milliseconds: 10000": "limit=100 remaining=7 unit=1 window=10s",
+		"X-HubSpot-RateLimit-Remaining: 7\nX-HubSpot-RateLimit-Daily-Remaining: 2":                                         "remaining=2 unit=1",
+		"retry-after-ms: 1500.5\nRetry-After: 2":                                                                           "retry=1.5005s",
+		"retry-after-ms: NaN\nRetry-After: 2":                                                                              "retry=2s",
+		"retry-after-ms: 99999999999999999999999":                                                                          "retry=" + forever,
+
+		"X-Shopify-Shop-Api-Call-Limit: 32":    "",
+		"X-Shopify-Shop-Api-Call-Limit: -1/40": "",
+		"x-ratelimit-reset-tokens: -6m":        "",
+		"x-ratelimit-remaining-tokens: -1":     "",
+		`RateLimit: "a";r=0;t=9,`:              "",
+		`RateLimit: "a";r=0;t=9,, "b";r=1`:     "",
+		`RateLimit: "a";r=0;t=9, "b`:           "",
+		`RateLimit: "a" "b";r=0;t=9`:           "",
+		`RateLimit: "a";r=0;T=9`:               "",
+		`RateLimit: "a";r = 0`:                 "",
+		`RateLimit: "a";r=0;pk=:YQ`:            "",
+		`RateLimit: ;r=0`:                      "",
+		"RateLimit: \"a\";r=0\nRateLimit: (":   "",
+		"RateLimit: \"a\";r=0\nRateLimit-Policy: \"a\";q=9;qu=\"content-bytes\"":                       "",
+		"RateLimit: a;r=0, b;r=5\nRateLimit-Policy: a;q=9;qu=\"content-bytes\", b;q=7;qu=\"requests\"": "limit=7 remaining=5",
+		"RateLimit: \"a\";r=4\nRateLimit-Policy: \"a\";q=9,":                                           "remaining=4",
+
 		"Retry-After: -5":                  "",
 		"Retry-After: soon":                "",
 		"Retry-After: 1e3":                 "",
@@ -110,6 +142,30 @@ func TestParse(t *testing.T) {
 		assert.Equal(t, want, describeQuota(headers.Parse(headerOfLines(text), parseTime())), text)
 	}
 	assert.Zero(t, headers.Parse(nil, parseTime()))
+}
+
+func TestParseAll(t *testing.T) {
+	for text, want := range map[string][]headers.Quota{
+		"X-RateLimit-Remaining: 7\nX-RateLimit-Resource: search": {{Remaining: 7, HasRemaining: true, Name: "search"}},
+		"X-RateLimit-Remaining: 7\nX-RateLimit-Bucket: abcd":     {{Remaining: 7, HasRemaining: true, Name: "abcd", PerResource: true}},
+		"x-ratelimit-remaining-requests: 59\nx-ratelimit-remaining-tokens: 900": {
+			{Remaining: 59, HasRemaining: true, Unit: headers.Requests, Steady: true},
+			{Remaining: 900, HasRemaining: true, Unit: headers.Tokens, Steady: true},
+		},
+		"RateLimit: \"b\";r=5\nRateLimit-Policy: \"a\";q=1, \"b\";q=9, \"c\";q=9;qu=\"content-bytes\"": {
+			{Limit: 9, HasLimit: true, Remaining: 5, HasRemaining: true, Name: "b"},
+			{Limit: 1, HasLimit: true, Name: "a"},
+		},
+		"RateLimit-Policy: 100;w=60": nil,
+	} {
+		assert.Equal(t, want, headers.ParseAll(headerOfLines(text), parseTime()), text)
+	}
+}
+
+func TestMergeLeavesVendorsFieldsOutOfTheComparison(t *testing.T) {
+	h := headerOfLines("X-RateLimit-Remaining: 9\nx-ratelimit-remaining-tokens: 0")
+	headers.Merge(h, headerOfLines("X-RateLimit-Remaining: 5"))
+	assert.Equal(t, headerOfLines("X-RateLimit-Remaining: 5\nx-ratelimit-remaining-tokens: 0"), h)
 }
 
 func TestParseDoesNotAllocate(t *testing.T) {

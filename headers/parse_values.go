@@ -19,7 +19,12 @@ const (
 func (p *parser) reset(text string) (wait time.Duration, date time.Time, ok bool) {
 	var at time.Time
 	switch whole, billionths, isNumber := parseDecimal(text); {
+	case text == "":
+		return 0, time.Time{}, false
 	case !isNumber:
+		if wait, ok = parseDuration(text); ok {
+			return wait, time.Time{}, true
+		}
 		if at, ok = parseDate(text); !ok {
 			return 0, time.Time{}, false
 		}
@@ -34,7 +39,11 @@ func (p *parser) reset(text string) (wait time.Duration, date time.Time, ok bool
 	return wait, date, true
 }
 
-func (p *parser) retryAfter(text string) (wait time.Duration, ok bool) {
+func (p *parser) retryAfter() (wait time.Duration, ok bool) {
+	if wait, ok = parseMillis(first(p.header, "Retry-After-Ms")); ok {
+		return wait, true
+	}
+	text := strings.TrimSpace(first(p.header, retryAfter))
 	if whole, billionths, isNumber := parseDecimal(text); isNumber {
 		return durationOf(whole, billionths), true
 	}
@@ -53,6 +62,21 @@ func (p *parser) until(at time.Time) (wait time.Duration, date time.Time) {
 		return max(at.Sub(p.now), 0), time.Time{}
 	}
 	return max(at.Sub(date), 0), date
+}
+
+// parseDuration reads a duration such as 6m0s, without a sign.
+func parseDuration(text string) (time.Duration, bool) {
+	// A date is turned away here, because ParseDuration allocates its error.
+	if text[0] < '0' || text[0] > '9' || strings.Contains(text, ":") {
+		return 0, false
+	}
+	d, err := time.ParseDuration(text)
+	return d, err == nil
+}
+
+func parseMillis(text string) (time.Duration, bool) {
+	whole, billionths, ok := parseDecimal(strings.TrimSpace(text))
+	return durationOf(whole/1000, whole%1000*1e6+billionths/1000), ok
 }
 
 // parseDate reads HTTP's three forms of date, and RFC 3339.

@@ -63,7 +63,9 @@ func (s standing) tighterThan(other standing) bool {
 func standingIn(h http.Header, now time.Time) (s standing, ok bool) {
 	for _, name := range [...]string{xRemaining, draft6Remaining, ietfQuota} {
 		if values := h[name]; len(values) > 0 {
-			q := Parse(h, now)
+			// A vendor's own fields are never removed, so they do not compete.
+			p := parser{header: h, now: now}
+			q := p.tightest(standardSpellings)
 			return standing{int64(q.Remaining), q.Reset, asideOf(values)}, q.HasRemaining
 		}
 	}
