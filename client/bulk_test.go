@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ratelayer/ratelayer/client"
 	"github.com/ratelayer/ratelayer/headers"
 	"github.com/ratelayer/ratelayer/internal/testkit/bulktest"
 	"github.com/ratelayer/ratelayer/limiter"
@@ -63,27 +64,25 @@ func TestBulkJobInEachDialect(t *testing.T) {
 	}
 }
 
-// Whole seconds are too coarse to follow these, so they cost time, but no 429.
 func TestBulkJobAgainstLimitsFinerThanReset(t *testing.T) {
 	t.Parallel()
-	for _, tc := range []struct {
-		limit    limiter.Limit
-		mostOver float64
-	}{
-		{bucket(30, 1), 55},
-		{bucket(60, 1), 105},
-		{bucket(100, 2), 35},
-		{limiter.SlidingLog(10, time.Second), 115},
+	for _, limit := range []limiter.Limit{
+		bucket(30, 1), bucket(60, 1), bucket(100, 2), limiter.SlidingLog(10, time.Second),
+		bucket(20, 1), bucket(45, 1), bucket(55, 1), bucket(120, 2), bucket(300, 3),
+		limiter.SlidingLog(1, time.Second), limiter.SlidingLog(3, time.Second), limiter.SlidingLog(20, 2*time.Second),
+		limiter.AnchoredWindow(10, time.Second), limiter.AnchoredWindow(5, 3*time.Second),
+		limiter.FixedWindow(10, time.Second), limiter.FixedWindow(1, 2*time.Second), limiter.FixedWindow(10, 2*time.Second),
+		limiter.TokenBucket(10, time.Second), limiter.SlidingWindow(10, time.Second),
 	} {
-		t.Run(tc.limit.String(), func(t *testing.T) {
-			job := fiveWindows(tc.limit, headers.Config{})
+		t.Run(limit.String(), func(t *testing.T) {
+			job := fiveWindows(limit, headers.Config{})
 			job.Requests = 300
 			for job := range job.Seeds() {
 				report := job.Run(t)
 				assert.Zero(t, report.Lost)
 				assert.Empty(t, report.Refusals)
 				over := report.Over(job.Ideal(t))
-				assert.Less(t, over, tc.mostOver)
+				assert.Less(t, over, 15.0)
 				t.Logf("%.1f%% longer than the limit allows", over)
 			}
 		})
@@ -121,30 +120,48 @@ func TestBulkJobOverHeavyAndLightRoutes(t *testing.T) {
 					}
 					return bulktest.Request(http.MethodGet, "/")
 				}
-				job.AssertCleanButForOneWait(t)
+				job.AssertClean(t)
 			})
 		}
 	}
 }
 
+func slowJob(limit limiter.Limit) bulktest.Job {
+	job := fiveWindows(limit, headers.Config{})
+	server := job.Server
+	job.Server = func(t *testing.T) http.Handler {
+		handler := server(t)
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			handler.ServeHTTP(w, r)
+			time.Sleep(5 * time.Second)
+		})
+	}
+	return job
+}
+
 func TestBulkJobAgainstASlowHandler(t *testing.T) {
 	t.Parallel()
-	for _, limit := range append(algorithms(30), limiter.TokenBucket(10, time.Minute)) {
+	for _, limit := range algorithms(30) {
 		t.Run(limit.String(), func(t *testing.T) {
-			job := fiveWindows(limit, headers.Config{})
-			server := job.Server
-			job.Server = func(t *testing.T) http.Handler {
-				handler := server(t)
-				return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-					handler.ServeHTTP(w, r)
-					time.Sleep(5 * time.Second)
-				})
-			}
-			report := job.Run(t)
+			report := slowJob(limit).Run(t)
 			assert.Zero(t, report.Lost)
 			assert.Empty(t, report.Refusals)
 			t.Log(report)
 		})
+	}
+}
+
+// The 16 first requests cannot both go before the first answer and keep to a limit of 10.
+func TestBulkJobAgainstASlowHandlerWithASmallLimit(t *testing.T) {
+	t.Parallel()
+	for firstWait, refusals := range map[time.Duration]int{0: 16 - 10, 10 * time.Second: 0} {
+		job := slowJob(limiter.TokenBucket(10, time.Minute))
+		job.Client = func(network http.RoundTripper) http.RoundTripper {
+			return client.New(client.Config{Base: network, FirstWait: firstWait})
+		}
+		report := job.Run(t)
+		assert.Zero(t, report.Lost)
+		assert.Len(t, report.Refusals, refusals)
 	}
 }
 

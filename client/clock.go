@@ -25,12 +25,5 @@ func (c *serverClock) pastDate(date, sent, received time.Time) time.Duration {
 	return estimate.Sub(date)
 }
 
-// offbeat returns how late to be for a Reset after the given number of responses.
-// Requests that all go on the estimated tick would never improve the estimate,
-// so the first few go just before the next tick, and each halves its error.
-func (c *serverClock) offbeat(answers uint64) time.Duration {
-	if c.date.IsZero() || answers > 4 {
-		return 0
-	}
-	return time.Second - time.Second>>answers
-}
+// lead returns the least by which the server's clock is ahead of ours.
+func (c *serverClock) lead() time.Duration { return c.date.Sub(c.received) }

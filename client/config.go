@@ -8,9 +8,10 @@ import (
 )
 
 const (
-	defaultAttempts = 5
-	defaultMaxWait  = 5 * time.Minute
-	longestMaxWait  = 366 * 24 * time.Hour
+	defaultAttempts  = 5
+	defaultMaxWait   = 5 * time.Minute
+	defaultFirstWait = 500 * time.Millisecond
+	longestMaxWait   = 366 * 24 * time.Hour
 )
 
 // Config holds a transport's settings. The zero value is ready to use.
@@ -22,9 +23,14 @@ type Config struct {
 	// turns retries off.
 	Attempts int
 	// MaxWait caps any one wait, at 366 days or less. Zero means 5 minutes. When
-	// a server asks for more, nobody waits: callers get the server's own answer.
+	// a server asks for more, nobody waits: a request that was refused gets the
+	// server's answer, and the next ones fail with a [SpentError].
 	// Only a deadline caps the time that a request spends in line behind others.
 	MaxWait time.Duration
+	// FirstWait is how long a group's first requests wait for the very first to be
+	// answered, before they go without knowing the quota. Zero means half a second.
+	// Raise it if a slow server allows fewer requests than you send at once.
+	FirstWait time.Duration
 	// NoJitter turns off the random slack that is added to the wait for a retry.
 	NoJitter bool
 	// AssumeIdempotent retries every method after a 502, 503, 504 or network
@@ -39,6 +45,12 @@ type Config struct {
 	// of the name is kept.
 	Group func(*http.Request) string
 
+	// Interpret teaches the transport a dialect or a refusal that it does not know.
+	// It is called with each response and what the transport has made of it, which
+	// it may change. What it reads of the body is put back for the caller. It must
+	// be safe for concurrent use.
+	Interpret func(*http.Response, *Answer)
+
 	// OnWait is called at the end of each wait, on the request's goroutine, so
 	// it must be quick and safe for concurrent use.
 	OnWait func(Wait)
@@ -51,6 +63,9 @@ func (c *Config) validate() error {
 	}
 	if c.MaxWait < 0 || c.MaxWait > longestMaxWait {
 		faults = append(faults, fmt.Errorf("client: MaxWait: %v is not between 0 and 366 days", c.MaxWait))
+	}
+	if c.FirstWait < 0 {
+		faults = append(faults, fmt.Errorf("client: FirstWait: %v is negative", c.FirstWait))
 	}
 	if !(c.PerSecond >= 0) { // NaN too
 		faults = append(faults, fmt.Errorf("client: PerSecond: %v is not 0 or more", c.PerSecond))

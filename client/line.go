@@ -1,8 +1,8 @@
 package client
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -10,131 +10,75 @@ import (
 	"github.com/ratelayer/ratelayer/headers"
 )
 
-// A line is where a group's requests wait for their pacer. The first in line
-// watches the time, and each wakes the next as it leaves.
+// A line is where a group's requests wait for their pacer. Whenever something
+// changes it goes through them in a round, the oldest first. A request overtakes
+// an older one only if it does not need the quota that the older is waiting for.
 type line struct {
 	hash uint64
+	pace *pace // nil without PerSecond
 
 	mu      sync.Mutex
 	pacer   pacer
-	waiters []*waiter // the oldest request first, so that a retry is not starved
-	stalls  uint64    // how often the pacer has made the first in line wait
-	stalled bool      // whether it is doing so now
+	waiters []*waiter   // the oldest request first, so that a retry is not starved
+	alarm   *time.Timer // starts the next round
 }
 
-// A claim is a request's standing in line.
+// A claim is what a request asks of its line.
 type claim struct {
+	address address
+	cost    Cost
 	started time.Time // of its first attempt
-	alone   bool      // no other request may race it to the server
+	aloneAt *hold     // if set, no other request may race it past this hold
 }
 
 type waiter struct {
 	claim
-	wake chan struct{}
+	joined, deadline time.Time
+	wake             chan struct{}
+
+	state  waiterState
+	reason Reason // empty until it has had to wait
+	judged bool   // its deadline has been checked once
+	ticket ticket
+	err    error
 }
 
-// enter returns when a request may be sent, or cannot be. The reason is empty
-// if it did not wait. Pace may be nil.
-func (l *line) enter(ctx context.Context, c claim, now time.Time, pace *pace) (ticket, Reason, error) {
+type waiterState uint8
+
+const (
+	waiting waiterState = iota
+	pacing              // it may go once it has a turn of the fixed pace
+	paced               // it has that turn
+	done                // it has a ticket or an error
+)
+
+// enter returns when a request may be sent, with its ticket in t, or cannot be.
+// The reason is empty if it did not wait.
+func (l *line) enter(ctx context.Context, c *claim, now time.Time, t *ticket) (Reason, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	open := l.pacer.atEase() || !l.pacer.opening().best.After(now)
-	if open && len(l.waiters) == 0 && !c.alone && (pace == nil || pace.limiter.AllowN(now, 1)) {
-		return l.pacer.send(now), "", nil
+	if r := l.pacer.route(c.address); len(l.waiters) == 0 && l.pacer.atEase(c, r) && (l.pace == nil || l.pace.limiter.AllowN(now, 1)) {
+		*t = l.pacer.send(c, r, now)
+		return "", nil
 	}
 
-	w := l.join(c)
-	defer l.leave(w)
-	stalled, stalls := l.stalled, l.stalls
-	err := l.await(ctx, w, now, pace)
-	reason := ReasonPace
-	if stalled || l.stalls != stalls || pace == nil {
-		reason = ReasonQuota
-	}
-	if err != nil {
-		return ticket{}, reason, err
-	}
-	return l.pacer.send(time.Now()), reason, nil
-}
-
-// await blocks until it is w's turn and both the pacer and the pace let it go.
-// The caller holds the lock, which is released while it sleeps.
-func (l *line) await(ctx context.Context, w *waiter, joined time.Time, pace *pace) error {
-	deadline, hasDeadline := ctx.Deadline()
-	for paced := false; ctx.Err() == nil; {
-		first := l.waiters[0] == w
-		if w.alone && first {
-			l.pacer.singleFile()
-		}
-		now, o := time.Now(), l.pacer.opening()
-		// Until the server has answered it may have no limit at all, and that is no
-		// reason to time out behind others.
-		overtakes := !first && hasDeadline && l.pacer.answers == 0
-		if hasDeadline {
-			if o.earliest.After(deadline) {
-				return deadlineError{o.earliest.Sub(now)}
-			}
-			// Courtesy takes at most half of the time that the request has left.
-			from := later(o.safe, joined)
-			if latest := from.Add(max(deadline.Sub(from), 0) / 2); overtakes || latest.Before(o.best) {
-				o.best = latest
-			}
-		}
-		early := o.best.After(now)
-		if first {
-			l.stalled = early
-		}
-		// A turn of the pace is used at once or lost, or it would come close to the next.
-		switch paced = paced && !early; {
-		case paced:
-			return nil
-		case !first && !overtakes:
-			l.sleep(ctx, w, nil)
-		case early:
-			if first {
-				l.stalls++
-			}
-			l.sleep(ctx, w, time.After(o.best.Sub(now)))
-		case pace == nil:
-			return nil
-		default:
-			if err := l.awaitPace(ctx, pace); err != nil {
-				return err
-			}
-			paced = true
+	w := l.join(ctx, c, now)
+	for l.advance(); w.state != done; {
+		if err := l.await(ctx, w); err != nil && w.state != done {
+			w.state, w.err = done, err
+			l.advance()
 		}
 	}
-	return context.Cause(ctx)
+	*t = w.ticket
+	return w.reason, w.err
 }
 
-func (l *line) awaitPace(ctx context.Context, pace *pace) error {
-	l.mu.Unlock()
-	defer l.mu.Lock()
-	return pace.wait(ctx)
-}
-
-// A deadlineError is the timeout that waiting would have come to.
-type deadlineError struct{ wait time.Duration }
-
-func (e deadlineError) Error() string {
-	return fmt.Sprintf("client: not sent: the rate limit calls for a wait of %v, past the request's deadline", e.wait.Round(time.Millisecond))
-}
-
-func (deadlineError) Timeout() bool { return true }
-func (deadlineError) Unwrap() error { return context.DeadlineExceeded }
-
-func (l *line) sleep(ctx context.Context, w *waiter, alarm <-chan time.Time) {
-	l.mu.Unlock()
-	defer l.mu.Lock()
-	select {
-	case <-w.wake:
-	case <-alarm:
-	case <-ctx.Done():
+func (l *line) join(ctx context.Context, c *claim, now time.Time) *waiter {
+	w := &waiter{claim: *c, joined: now, wake: make(chan struct{}, 1)}
+	w.deadline, _ = ctx.Deadline()
+	if ctx.Err() != nil {
+		w.state, w.err = done, context.Cause(ctx)
 	}
-}
-
-func (l *line) join(c claim) *waiter {
-	w := &waiter{claim: c, wake: make(chan struct{}, 1)}
 	i := len(l.waiters)
 	for i > 0 && l.waiters[i-1].started.After(c.started) {
 		i--
@@ -143,41 +87,128 @@ func (l *line) join(c claim) *waiter {
 	return w
 }
 
-func (l *line) leave(w *waiter) {
-	i := slices.Index(l.waiters, w)
-	if i > 0 {
-		l.waiters = slices.Delete(l.waiters, i, i+1)
-		return
+// await blocks until w's state may have changed. The caller holds the lock,
+// which is released meanwhile.
+func (l *line) await(ctx context.Context, w *waiter) error {
+	if w.state == pacing {
+		l.mu.Unlock()
+		err := l.pace.wait(ctx)
+		l.mu.Lock()
+		if err == nil && w.state == pacing {
+			w.state = paced
+			l.advance()
+		}
+		return err
 	}
-	l.waiters[0] = nil
-	l.waiters, l.stalled = l.waiters[1:], false
-	l.wakeFirst()
+	l.mu.Unlock()
+	defer l.mu.Lock()
+	select {
+	case <-w.wake:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
-func (l *line) wakeFirst() {
+// A round is one pass through the waiters.
+type round struct {
+	moment
+	next       time.Time // when the next round is due; zero if only an event can help
+	paceIsBusy bool
+}
+
+// advance lets go every waiter that can go, and sets the alarm for the rest.
+func (l *line) advance() {
+	if l.alarm != nil {
+		l.alarm.Stop()
+	}
 	if len(l.waiters) == 0 {
 		return
 	}
+	r := round{moment: l.pacer.startRound(time.Now())}
+	l.waiters = slices.DeleteFunc(l.waiters, func(w *waiter) bool {
+		if w.state != done {
+			l.consider(w, &r)
+		}
+		return w.state == done
+	})
+	if !r.next.IsZero() {
+		l.alarm = time.AfterFunc(r.next.Sub(r.now), func() {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.advance()
+		})
+	}
+}
+
+func (l *line) consider(w *waiter, r *round) {
+	route := l.pacer.route(w.address)
+	if w.judged && w.state == waiting {
+		if l.pacer.isAwaited(route) {
+			w.reason = ReasonQuota
+			return
+		}
+		if r.paceIsBusy {
+			return
+		}
+	}
+	w.judged = true
+	o := l.pacer.opening(&w.claim, route, &r.moment)
+	switch {
+	case o.hopeless && o.askAt.After(r.now):
+		w.settle(done, &SpentError{Until: o.earliest})
+		return
+	case o.hopeless:
+		o = opening{}
+	case w.deadline.IsZero():
+	case o.earliest.After(w.deadline):
+		w.settle(done, deadlineError{o.earliest.Sub(r.now)})
+		return
+	default:
+		// Courtesy takes at most half of the time that the request has left.
+		from := later(o.safe, w.joined)
+		o.best = sooner(o.best, from.Add(max(w.deadline.Sub(from), 0)/2))
+	}
+
+	switch early := o.best.After(r.now); {
+	case early || o.queued:
+		// A turn of the pace is used at once or lost, or it would come close to the next.
+		w.state, w.reason = waiting, ReasonQuota
+		l.pacer.await(route)
+		if early && (r.next.IsZero() || o.best.Before(r.next)) {
+			r.next = o.best
+		}
+	case l.pace == nil || w.state == paced || w.state == waiting && !r.paceIsBusy && l.pace.limiter.AllowN(r.now, 1):
+		w.ticket = l.pacer.send(&w.claim, route, r.now)
+		w.settle(done, nil)
+	default:
+		if !r.paceIsBusy {
+			w.settle(pacing, nil)
+		}
+		r.paceIsBusy, w.reason = true, cmp.Or(w.reason, ReasonPace)
+	}
+}
+
+func (w *waiter) settle(state waiterState, err error) {
+	w.state, w.err = state, err
 	select {
-	case l.waiters[0].wake <- struct{}{}:
+	case w.wake <- struct{}{}:
 	default:
 	}
 }
 
 // finishAtEase hands in the ticket of a success, if its counts are enough.
-func (l *line) finishAtEase(t ticket, counts headers.Quota) bool {
+func (l *line) finishAtEase(t *ticket, counts *headers.Quota) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.wakeFirst()
-	return l.pacer.finishAtEase(t, &counts)
+	return len(l.waiters) == 0 && l.pacer.finishAtEase(t, counts)
 }
 
-// finish hands in a ticket, and returns the time before which the server has
-// said that nothing passes.
-func (l *line) finish(t ticket, o *outcome, maxWait time.Duration) time.Time {
+// finish hands in a ticket.
+func (l *line) finish(t *ticket, o *outcome) verdict {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.pacer.finish(t, o, maxWait)
-	l.wakeFirst()
-	return l.pacer.opening().earliest
+	v := l.pacer.finish(t, o)
+	l.advance()
+	return v
 }

@@ -8,21 +8,27 @@ import (
 )
 
 // maxLines is how many groups a transport remembers. One that was forgotten
-// starts again with a single request.
+// starts again as a new one.
 const maxLines = 10_000
 
 // lines holds the line of each recently used group. It knows a group only by a
 // randomly seeded hash, so it keeps no credential.
 type lines struct {
-	seed maphash.Seed
+	seed   maphash.Seed
+	config *Config
+	pace   *pace // nil without PerSecond
 
 	mu     sync.Mutex
 	byHash map[uint64]*list.Element
 	recent list.List // of *line, the most recently used first
 }
 
-func newLines() *lines {
-	return &lines{seed: maphash.MakeSeed(), byHash: make(map[uint64]*list.Element)}
+func newLines(config *Config) *lines {
+	ls := &lines{seed: maphash.MakeSeed(), config: config, byHash: make(map[uint64]*list.Element)}
+	if config.PerSecond > 0 {
+		ls.pace = newPace(config.PerSecond)
+	}
+	return ls
 }
 
 func (ls *lines) get(host, group string) *line {
@@ -36,7 +42,7 @@ func (ls *lines) get(host, group string) *line {
 	if len(ls.byHash) == maxLines {
 		delete(ls.byHash, ls.recent.Remove(ls.recent.Back()).(*line).hash)
 	}
-	l := &line{hash: hash}
+	l := &line{hash: hash, pace: ls.pace, pacer: pacer{config: ls.config}}
 	ls.byHash[hash] = ls.recent.PushFront(l)
 	return l
 }

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"math"
 	"slices"
 	"time"
 
@@ -11,198 +10,196 @@ import (
 const (
 	// These bound how long an answer is awaited before another request goes.
 	leastPatience, mostPatience = 2 * time.Second, 30 * time.Second
-	// memory is how long past its Reset a quota is kept, if responses no longer
-	// mention it.
-	memory    = time.Minute
-	maxQuotas = 8
-	// plenty is so many units beyond those in flight that no time needs working out.
-	plenty = 2 * few
+	// ample is so many units beyond those in flight that no time needs working out.
+	ample = 500
 )
 
-// A pacer decides when a group's next request may go. It takes the time as an
-// argument and never blocks. The zero value knows nothing about the server.
+// A pacer decides when a group's requests may go. The [atlas] says which quotas
+// a request spends, each [quota] says when it has room, and a [hold] says when a
+// refusal has been sat out. The request goes at the latest of those times.
+//
+// A pacer takes the time as an argument and never blocks.
 type pacer struct {
-	inFlight int
-	lastSent time.Time
-	answers  uint64        // the responses so far
+	config *Config
+	atlas
+	hold    hold // for the refusals that no quota explains
+	stretch stretch
+	clock   serverClock
+
+	flights  []ticket // the requests in flight, the oldest first
+	sends    uint64
+	answers  uint64
+	failures int           // since the last answer that was none
 	latency  time.Duration // of a recent success
-
-	// A response describes only the tightest of its route's limits, and which
-	// routes a limit covers is unknown. So each one seen applies to all requests.
-	quotas []quota
-	clock  serverClock
-
-	heldUntil time.Time
-	refusedAt uint64 // the number of the last response that was a refusal
-	ramp      int    // since then, the requests allowed in flight; 0 before any
+	round    uint64        // the number of the line's current round
 }
 
 // A ticket stands for a request in flight.
 type ticket struct {
+	number        uint64
+	address       address
+	cost          Cost
 	sent          time.Time
 	answersBefore uint64
 }
 
-// An outcome is what became of a request.
-type outcome struct {
-	received time.Time
-	answered bool
-	failed   bool // no response, or a 5xx, which may have come from a proxy
-	refused  bool
-	hold     time.Duration // how long a refusal holds the group
-	quota    headers.Quota
-}
-
-// An opening says when the next request may go. The times are in order.
-type opening struct {
-	earliest time.Time // the server has said that nothing passes before
-	safe     time.Time // allows for the requests in flight too, whose answers can bring it forward
-	best     time.Time // adds the courtesies, which a request in a hurry may skip
-}
-
 // atEase reports that nothing is near to holding a request back, which spares
-// the usual request the work of opening.
-func (p *pacer) atEase() bool {
-	for i := range p.quotas {
-		if p.quotas[i].lowest().remaining-p.inFlight < plenty {
-			return false
-		}
-	}
-	// The ramp only grows once the hold is over.
-	return p.answers > 0 && (p.ramp == 0 || p.ramp > max(p.inFlight, 1))
-}
-
-// finishAtEase is finish for a success that leaves the pacer at ease, judging by
-// its counts alone. For any other, it does nothing and returns false.
-func (p *pacer) finishAtEase(t ticket, counts *headers.Quota) bool {
-	if !p.atEase() {
+// the usual request a round of the line.
+func (p *pacer) atEase(c *claim, r *route) bool {
+	inFlight := len(p.flights)
+	if r == nil || c.aloneAt != nil || c.cost != (Cost{}) || !p.hold.atEase(inFlight) || p.stretch.nearsEnd(inFlight) {
 		return false
 	}
-	if counts.HasRemaining {
-		described := p.index(counts.Limit)
-		if described < 0 || counts.Remaining-p.inFlight < plenty {
+	for q := range p.spentBy(r) {
+		if len(q.readings) == 0 || q.countsTokens() || q.lowest().remaining-inFlight < ample || !q.hold.atEase(inFlight) {
 			return false
 		}
-		p.quotas[described].lowerTo(counts.Remaining, p.answers+1)
-		p.countHidden(counts)
 	}
-	p.inFlight--
-	p.answered(t)
 	return true
 }
 
-func (p *pacer) opening() opening {
-	// A request that hangs must not keep the next from finding out for ever.
-	overdue := p.lastSent.Add(min(max(3*p.latency, leastPatience), mostPatience))
-	o := opening{earliest: p.heldUntil}
-	if p.ramp > 0 && p.inFlight >= p.ramp {
-		o.safe = overdue
+// startRound counts the requests in flight against their quotas. It counts
+// afresh, because an answer may have shown that they spend others than it seemed.
+func (p *pacer) startRound(now time.Time) moment {
+	p.round++
+	for _, q := range p.quotas {
+		q.inFlight, q.hold.requests = 0, 0
 	}
-	if p.answers == 0 && p.inFlight > 0 {
-		o.best = overdue
+	p.hold.requests = 0
+	for i := range p.flights {
+		p.count(&p.flights[i], p.route(p.flights[i].address))
 	}
-	for i := range p.quotas {
-		q := &p.quotas[i]
-		r := q.lowest()
-		if r.remaining == 0 {
-			o.earliest = later(o.earliest, r.reset)
-			o.best = later(o.best, r.reset.Add(max(q.lateness(), p.clock.offbeat(p.answers))))
-		}
-		if p.inFlight >= max(r.remaining, 1) {
-			o.safe = later(o.safe, later(r.reset, overdue))
-		}
-		if spacing := q.spacing(r.remaining - p.inFlight); spacing > 0 && q.readings[len(q.readings)-1].answer == p.answers {
-			o.best = later(o.best, p.lastSent.Add(spacing))
-		}
-	}
-	o.safe = later(o.safe, o.earliest)
-	o.best = later(o.best, o.safe)
-	return o
+	return p.moment(now)
 }
 
-// singleFile makes the next request go alone, as the first after a refusal does.
-func (p *pacer) singleFile() { p.ramp = 1 }
-
-func (p *pacer) send(now time.Time) ticket {
-	p.inFlight++
-	p.lastSent = now
-	return ticket{now, p.answers}
-}
-
-// finish learns from the outcome of a request. It does not wait for a Reset
-// that is more than maxWait away.
-func (p *pacer) finish(t ticket, o *outcome, maxWait time.Duration) {
-	p.inFlight--
-	if o.answered {
-		p.answered(t)
-	}
-	if o.refused {
-		p.heldUntil = later(p.heldUntil, o.received.Add(o.hold))
-		p.refusedAt = p.answers
-		p.singleFile()
-	} else if !o.failed {
-		p.latency = o.received.Sub(t.sent)
-	}
-
-	p.quotas = slices.DeleteFunc(p.quotas, func(q quota) bool {
-		r := q.lowest()
-		return !q.describedBy(&o.quota) && !o.failed && o.received.Sub(later(r.reset, r.received)) > memory
-	})
-	if !o.refused && (o.quota.HasRemaining || o.failed) {
-		p.countHidden(&o.quota)
-	}
-	if o.quota.HasRemaining {
-		r := reading{remaining: o.quota.Remaining, reset: p.reset(t, o, maxWait), received: o.received, answer: p.answers}
-		p.quota(o.quota.Limit).record(r, t.answersBefore)
+func (p *pacer) count(t *ticket, r *route) {
+	p.hold.requests++
+	for q := range p.spentBy(r) {
+		q.inFlight += q.units(t.cost)
+		q.hold.requests++
+		q.hold.lastSent = later(q.hold.lastSent, t.sent)
 	}
 }
 
-func (p *pacer) answered(t ticket) {
+func (p *pacer) moment(now time.Time) moment {
+	// Each failure halves the patience. Otherwise a long line would find out one
+	// request at a time that the server is down.
+	patience := min(max(3*p.latency, leastPatience), mostPatience) >> min(p.failures, 30)
+	return moment{now: now, maxWait: p.config.MaxWait, patience: patience, failing: p.failures > 0, clock: &p.clock}
+}
+
+// opening returns when a request may go. It marks the quotas that hold it back
+// as awaited, so that cheaper requests do not starve it.
+func (p *pacer) opening(c *claim, r *route, m *moment) opening {
+	if c.aloneAt != nil {
+		c.aloneAt.ramp = 1
+	}
+	var group, all opening
+	p.hold.opening(&group, m)
+	if len(p.flights) > 0 && p.stretch.nearsEnd(len(p.flights)) {
+		group.best = m.overdue(p.hold.lastSent)
+	}
+	if scout := p.scout(c.address, r); scout != nil {
+		group.best = later(group.best, scout.sent.Add(p.config.FirstWait))
+	}
+	all.include(&group)
+	for q := range p.spentBy(r) {
+		o := q.opening(c.cost, m)
+		if q.spentForUnknownTime() {
+			o.best = later(o.best, p.otherFindings(m))
+		}
+		all.include(&o)
+		all.queued = all.queued || q.awaited == p.round
+		if !o.hopeless && later(o.earliest, o.safe).After(m.now) && (c.cost != Cost{} || c.aloneAt != nil) {
+			q.awaited = p.round
+		}
+	}
+	return all
+}
+
+// scout returns the request in flight whose answer will tell the quotas of an
+// address that has no route yet, or nil if there is none to wait for.
+func (p *pacer) scout(at address, r *route) *ticket {
+	if r != nil || p.answers > 0 && !p.hasNames {
+		return nil
+	}
+	_, family := p.keys(at)
+	for i := range p.flights {
+		if _, other := p.keys(p.flights[i].address); other == family || p.answers == 0 {
+			return &p.flights[i]
+		}
+	}
+	return nil
+}
+
+// spentForUnknownTime reports that q may be spent, and that only a refusal can
+// tell when it is back. A last unit may have gone to a request that did not show q.
+func (q *quota) spentForUnknownTime() bool {
+	return len(q.readings) > 0 && q.lowest().remaining <= 1 && q.lowest().reset.IsZero() && q.window == 0 && !q.named()
+}
+
+// otherFindings returns when the group's other unnamed quotas are done with
+// their own refusals. Their windows often end together, so one refusal will do.
+func (p *pacer) otherFindings(m *moment) (at time.Time) {
+	for _, q := range p.presumed {
+		if q.spentForUnknownTime() && q.hold.requests > 0 {
+			at = later(at, m.overdue(q.hold.lastSent))
+		}
+		if q.hold.until.Sub(m.now) <= commonWindow+mostJitter && !m.tooFar(q.hold.until) {
+			at = later(at, q.hold.until)
+		}
+	}
+	return at
+}
+
+// await notes that a request of the route has to wait in this round, so that
+// younger ones need not be considered. The route may be nil.
+func (p *pacer) await(r *route) {
+	if r != nil {
+		r.awaited = p.round
+	}
+}
+
+func (p *pacer) isAwaited(r *route) bool { return r != nil && r.awaited == p.round }
+
+func (p *pacer) send(c *claim, r *route, now time.Time) ticket {
+	if len(p.flights) == 0 && (p.stretch.last > 0 || p.stretch.ended) {
+		p.stretch.resume(now.Sub(p.hold.lastSent))
+	}
+	p.sends++
+	p.hold.lastSent = now
+	t := ticket{p.sends, c.address, c.cost, now, p.answers}
+	p.flights = append(p.flights, t)
+	p.count(&t, r)
+	return t
+}
+
+func (p *pacer) land(t *ticket) {
+	i := 0
+	for p.flights[i].number != t.number {
+		i++
+	}
+	p.flights = slices.Delete(p.flights, i, i+1)
+}
+
+// finishAtEase is finish for a success that leaves its route's only quota ample,
+// judging by its counts alone. For any other, it does nothing and returns false.
+func (p *pacer) finishAtEase(t *ticket, counts *headers.Quota) bool {
+	r := p.route(t.address)
+	if r == nil || len(r.quotas) > 1 || counts.HasRemaining != (len(r.quotas) == 1) {
+		return false
+	}
+	for q := range p.spentBy(r) {
+		if !counts.HasRemaining || q != r.quotas[0] || len(q.readings) == 0 || q.steadiness.claimed ||
+			min(counts.Limit, mostUnits) != q.limit || min(counts.Remaining, q.lowest().remaining)-len(p.flights) < ample {
+			return false
+		}
+	}
+	p.land(t)
 	p.answers++
-	if p.ramp > 0 && p.ramp < math.MaxInt && t.answersBefore >= p.refusedAt {
-		p.ramp++
+	for _, q := range r.quotas {
+		q.lowerTo(counts.Remaining, p.answers)
 	}
-}
-
-// countHidden counts a request against the quotas that it may have spent without
-// saying so: all of them after a failure, or those that a tighter one can hide.
-func (p *pacer) countHidden(shown *headers.Quota) {
-	for i := range p.quotas {
-		if q := &p.quotas[i]; !q.describedBy(shown) {
-			q.maybeSpent(shown.Remaining)
-		}
-	}
-}
-
-func (q *quota) describedBy(shown *headers.Quota) bool {
-	return shown.HasRemaining && shown.Limit == q.limit
-}
-
-// reset returns the response's Reset by our clock, or zero if there is none to
-// wait for. A refusal's Retry-After takes precedence.
-func (p *pacer) reset(t ticket, o *outcome, maxWait time.Duration) time.Time {
-	wait := o.quota.Reset
-	if !o.quota.Date.IsZero() {
-		wait -= p.clock.pastDate(o.quota.Date, t.sent, o.received)
-	}
-	if !o.quota.HasReset || wait > maxWait || o.refused && o.quota.RetryAfter > 0 {
-		return time.Time{}
-	}
-	return o.received.Add(wait)
-}
-
-// quota returns the quota with the given limit, adding it if it is new.
-func (p *pacer) quota(limit int) *quota {
-	if i := p.index(limit); i >= 0 {
-		return &p.quotas[i]
-	}
-	if len(p.quotas) == maxQuotas {
-		p.quotas = slices.Delete(p.quotas, 0, 1)
-	}
-	p.quotas = append(p.quotas, quota{limit: limit})
-	return &p.quotas[len(p.quotas)-1]
-}
-
-func (p *pacer) index(limit int) int {
-	return slices.IndexFunc(p.quotas, func(q quota) bool { return q.limit == limit })
+	p.pass(t, r)
+	return true
 }

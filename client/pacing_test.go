@@ -26,10 +26,10 @@ func TestPacing(t *testing.T) {
 		want    []time.Duration
 	}{
 		"the first request goes alone": {
-			[]reply{slow}, []int{4}, seconds(0, 1, 1, 1),
+			[]reply{{after: 400 * ms}}, []int{4}, seconds(0, 0.4, 0.4, 0.4),
 		},
 		"a first request that hangs holds the rest briefly": {
-			[]reply{hangs, slow}, []int{4}, seconds(0, 2, 3, 3),
+			[]reply{hangs, slow}, []int{4}, seconds(0, 0.5, 0.5, 0.5),
 		},
 		"requests in flight count against Remaining": {
 			[]reply{quota(100, 3, -1), slow}, []int{1, 5}, seconds(0, 0, 0, 0, 1, 1),
@@ -58,8 +58,8 @@ func TestPacing(t *testing.T) {
 		"a refusal holds everyone, and they return by degrees": {
 			[]reply{refusal("30"), slow}, []int{8}, seconds(0, 30, 31, 31, 32, 32, 32, 32, 33),
 		},
-		"a wait beyond MaxWait holds nobody": {
-			[]reply{refusal("9999999999"), quota(100, 0, 3600), {}}, []int{1, 1, 1}, seconds(0, 0, 0),
+		"a wait beyond MaxWait holds nobody, and nothing more is sent": {
+			[]reply{refusal("9999999999"), {}}, []int{1, 1, 1}, seconds(0),
 		},
 		"a cached response says nothing about the quota": {
 			[]reply{cached}, []int{1, 1}, seconds(0, 0),
@@ -130,7 +130,7 @@ func TestCourtesyNeverCostsARequestItsDeadline(t *testing.T) {
 
 func TestOldestRequestGoesFirstAndCancelledOnesLeave(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := play(exact(), refusal("30").taking(time.Second), quota(30, 0, 1).taking(ms))
+		s := play(exact(), refusal("30").taking(400*ms), quota(30, 0, 1).taking(ms))
 		leaving, leave := context.WithCancel(t.Context())
 		var wg sync.WaitGroup
 		for _, path := range []string{"/a", "/gone", "/b", "/gone", "/c"} {
@@ -171,6 +171,16 @@ func TestGroups(t *testing.T) {
 		{url: "http://api.test/?apiKey=a&access_token=b"},
 		{url: "http://api.test/?apiKey=a", header: "Authorization"},
 		{url: "http://api.test/?apiKey=a", header: "X-API-Key"},
+		{url: "http://api.test/?apiKey=a", header: "X-Auth-Token"},
+		{url: "http://api.test/?apiKey=a", header: "PRIVATE-TOKEN"},
+		{url: "http://api.test/?apiKey=a", header: "X-Shopify-Access-Token"},
+		{url: "http://api.test/?apiKey=a", header: "X-Goog-Api-Key"},
+		{url: "http://api.test/?apiKey=a", header: "Ocp-Apim-Subscription-Key"},
+		{url: "http://api.test/?apiKey=a", header: "X-Token"},
+		{url: "http://api.test/?apiKey=a&auth_token=b"},
+		{url: "http://api.test/?apiKey=a", header: "Idempotency-Key", shared: true},
+		{url: "http://api.test/?apiKey=a", header: "X-CSRF-Token", shared: true},
+		{url: "http://api.test/?apiKey=a&page_token=b&key=c", shared: true},
 		{url: "http://api.test/?apiKey=b", group: byMethod, shared: true},
 		{method: "POST", url: "http://api.test/?apiKey=a", group: byMethod},
 		{url: "http://other.test/?apiKey=a", group: byMethod},
@@ -276,7 +286,7 @@ func TestRetryKeepsToThePace(t *testing.T) {
 
 func TestRequestDoesNotTimeOutInLineBeforeTheFirstAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := play(exact(), reply{after: time.Minute}, reply{})
+		s := play(client.Config{FirstWait: 2 * time.Second}, reply{after: time.Minute}, reply{})
 		slow := s.launch(t, 3)
 		synctest.Wait()
 		_, err := s.send(within(t, time.Second, plainGet(t)))

@@ -1,68 +1,215 @@
 package client
 
 import (
-	"math"
+	"cmp"
 	"slices"
 	"time"
+
+	"github.com/ratelayer/ratelayer/headers"
 )
 
-const (
-	// longestStep caps the time that one unit is taken to need to come back, so
-	// that an hourly quota does not hold up its last requests for minutes.
-	longestStep = 2 * time.Second
-	// longWait is the wait beside which a few seconds of lateness matter little.
-	longWait = 20 * time.Second
-	// few is the number of units from which requests are spaced out.
-	few = 8
-)
+// A quota is what the transport knows about one of a server's limits:
+//
+//	room = what the server last said remains
+//	     + what must have come back since
+//	     − what the requests in flight will spend
+//
+// A request goes when there is room for its cost. The first term is the lowest
+// of the readings. The second depends on how the quota refills, which is known
+// in one of three ways:
+//
+//   - A steady quota refills at an even rate until Reset. See [steadiness].
+//   - A quota with a window gets each unit back one window after it was spent.
+//     See [ledger]. The server gives the window, or a [stopwatch] measures it.
+//   - Of any other, all that is known is that something has come back at Reset.
+//     One request goes then, and its answer is the next reading.
+type quota struct {
+	id       quotaID
+	limit    int // 0 if unknown
+	capacity int // the most that was seen to remain, plus that request
+	// period is the longest Reset seen.
+	period time.Duration
 
-// A reading is what one response said about a quota.
+	// Answers arrive in any order, so the newest reading may not be the last that
+	// the server made. A reading is kept until a request that was sent after its
+	// arrival has been answered, or until a lower one arrives. So the readings are
+	// in order of arrival, and the first is the lowest.
+	readings []reading
+	hidden   []hiddenSpend // the most recent
+
+	steadiness steadiness
+	window     time.Duration // as the server gives it
+	stopwatch  stopwatch
+	ledger     ledger
+
+	courtesy courtesy
+	hold     hold
+	usual    usualCost
+	audit    audit
+
+	inFlight  int    // in units
+	awaited   uint64 // the last round of the line in which a request waited for it
+	mentioned uint64 // the number of the last answer that did
+	families  int    // how many have mentioned it
+}
+
+// A reading is what one answer said about a quota.
 type reading struct {
 	remaining int
-	reset     time.Time // zero if unknown
+	reset     time.Time // by our clock; zero if unknown
 	received  time.Time
-	answer    uint64 // the number of the response, in order of arrival
+	answer    uint64 // the number of the answer, in order of arrival
 }
 
-// A refill is what the Reset of a spent quota was seen to mean. A later kind
-// overrules an earlier one.
-type refill uint8
+// memory is how long past its Reset a reading is kept, if answers no longer
+// mention its quota.
+const memory = time.Minute
 
-const (
-	refillUnknown refill = iota
-	refillAtOnce         // the end of a window, when all of it comes back
-	refillGradual        // the end of a window, when little has come back
-	refillNext           // not the end of a window, but when the next request passes
-)
+func (q *quota) named() bool        { return q.id.name != 0 }
+func (q *quota) countsTokens() bool { return q.id.unit >= headers.Tokens }
+func (q *quota) lowest() *reading   { return &q.readings[0] }
 
-// A quota is what is known about one of a server's limits.
-type quota struct {
-	limit int // tells the server's limits apart
-
-	// Responses arrive in any order, so a reading is out of date only once a
-	// request sent after its arrival has been answered. These are the others, less
-	// those that a later arrival undercuts. The first is the lowest, and the one
-	// to go by.
-	readings []reading
-
-	capacity int           // the most that was seen to remain, plus that request
-	period   time.Duration // the longest Reset seen
-	refill   refill
-	haste    float64 // the share of the spacing that has proved needless
+// units returns what a request of the given cost spends, which is at least 1.
+func (q *quota) units(cost Cost) int {
+	units := cost.in(q.id.unit)
+	switch {
+	case units == 0:
+		units = q.usual.allowance()
+	case units > q.limit && q.limit > 0 && !q.countsTokens():
+		return 1 // the cost must be meant for another quota, and this one counts requests
+	}
+	if q.limit > 0 {
+		units = min(units, q.limit)
+	}
+	return max(units, 1)
 }
 
-func (q *quota) lowest() *reading { return &q.readings[0] }
+// opening returns when the quota has room for a request of the given cost.
+func (q *quota) opening(cost Cost, m *moment) (o opening) {
+	q.hold.opening(&o, m)
+	if len(q.readings) == 0 {
+		return o
+	}
+	r, units := q.lowest(), q.units(cost)
+	needed := q.inFlight + units
+	var first, enough time.Time // when there is one unit, and when there are as many as needed
+	predicted := needed <= q.limit
+	switch window := q.knownWindow(m.clock); {
+	case q.steadiness.proven():
+		first, enough = q.refilledTo(1), q.refilledTo(min(needed, q.limit))
+	case window > 0 && q.limit > 0:
+		if r.remaining < needed {
+			enough = later(q.ledger.downTo(q.limit-needed).Add(window), r.soonestRefill())
+		}
+		if r.remaining == 0 && m.tooFar(enough) {
+			first = enough
+		}
+		o.best = q.hold.lastSent.Add(q.evenPace(window, units))
+	default:
+		predicted = r.remaining >= needed
+		if r.remaining == 0 {
+			first = q.stopwatch.sharpen(r, m.clock)
+			o.best = later(first.Add(q.courtesy.lateness(q)), q.stopwatch.nextTrial(first, q.limit, m.clock))
+			enough = first
+		} else if !predicted && !m.failing {
+			enough = r.reset
+		}
+		o.best = later(o.best, q.hold.lastSent.Add(q.spacing(r.remaining-q.inFlight, units, m.clock)))
+	}
 
-// record adds the reading from a request that was sent when answersBefore
-// responses had arrived.
-func (q *quota) record(r reading, answersBefore uint64) {
-	q.capacity = max(q.capacity, min(r.remaining, math.MaxInt-1)+1)
+	if first.After(m.now) {
+		o.closeUntil(first, m.tooFar(first), q.hold.lastSent)
+	}
+	if !m.tooFar(enough) {
+		o.safe = later(o.safe, enough)
+	}
+	// Where room cannot be predicted, one request at a time finds out.
+	if !predicted && q.hold.requests > 0 {
+		o.safe = later(o.safe, m.overdue(q.hold.lastSent))
+	}
+	return o
+}
+
+// knownWindow returns the time after which a spent unit is back, or 0.
+func (q *quota) knownWindow(clock *serverClock) time.Duration {
+	if q.window > 0 {
+		return q.window
+	}
+	return q.stopwatch.window(clock)
+}
+
+// evenPace returns the time to leave between requests that keep a measured window
+// full. It may be a sliding window, which takes requests to be evenly spaced.
+func (q *quota) evenPace(window time.Duration, units int) time.Duration {
+	if q.window > 0 || q.ledger.total+q.inFlight < q.limit/2 {
+		return 0
+	}
+	return (window + closeEnough/2) / time.Duration(q.limit) * time.Duration(units)
+}
+
+// spacing returns the time to leave after the last request, when so many units are left.
+func (q *quota) spacing(left, units int, clock *serverClock) time.Duration {
+	if q.stopwatch.exact || left < units || q.stopwatch.wantsBurst(q.limit) {
+		return 0
+	}
+	if spread := q.stopwatch.spread(q.limit); spread > 0 {
+		return spread
+	}
+	return q.courtesy.spacing(q, left/units, q.stopwatch.span(clock))
+}
+
+// record takes in what an answer said about the quota. Others is how many of the
+// group's requests are still in flight.
+func (q *quota) record(shown *headers.Quota, r reading, t *ticket, o *outcome, clock *serverClock, others int) {
+	q.limit = shown.Limit
+	q.capacity = max(q.capacity, r.remaining+1)
+	if q.countsTokens() && r.remaining%1000 == 0 && r.remaining < q.limit {
+		r.remaining = max(r.remaining-500, 0) // Anthropic rounds to the nearest thousand
+	}
+	q.steadiness.observe(shown, &r)
+	if !shown.Steady && !shown.HasReset {
+		q.window = shown.Window
+	}
+	q.stopwatch.observe(shown, t, o, clock)
+	if o.Refused && o.RetryAfter > 0 && !q.steadiness.proven() {
+		r.reset = time.Time{} // Retry-After takes precedence
+	}
 	q.period = max(q.period, r.reset.Sub(r.received))
 	if len(q.readings) > 0 {
-		q.learn(q.lowest(), &r, answersBefore)
+		q.courtesy.learn(q, &r, t)
 	}
+	if !o.Refused {
+		q.learnCost(&r)
+		q.enter(q.units(t.cost), r.received, q.knownWindow(clock))
+		if !q.named() {
+			q.audit.check(q, &r, t)
+		}
+	}
+	if q.knownWindow(clock) > 0 {
+		// What we did not spend, someone else did, and perhaps only just now.
+		q.ledger.add(r.received, q.limit-r.remaining-q.ledger.total-others*q.units(t.cost))
+	}
+	for _, h := range q.hidden {
+		if h.answer > t.answersBefore { // the server may have counted it after this reading
+			h.takeFrom(&r)
+		}
+	}
+	q.keep(r, t)
+}
+
+// countAlone takes in an answer for a quota that the server gives no Remaining of.
+// Its reading grants nothing, which leaves all to the ledger.
+func (q *quota) countAlone(shown *headers.Quota, t *ticket, o *outcome, answer uint64) {
+	q.limit, q.capacity, q.window = shown.Limit, shown.Limit, shown.Window
+	q.readings = append(q.readings[:0], reading{received: o.received, answer: answer})
+	if !o.Refused {
+		q.enter(q.units(t.cost), o.received, q.window)
+	}
+}
+
+func (q *quota) keep(r reading, t *ticket) {
 	q.readings = slices.DeleteFunc(q.readings, func(old reading) bool {
-		if old.answer <= answersBefore {
+		if old.answer <= t.answersBefore {
 			return true
 		}
 		if old.remaining == r.remaining {
@@ -73,82 +220,77 @@ func (q *quota) record(r reading, answersBefore uint64) {
 	q.readings = append(q.readings, r)
 }
 
-// learn draws what it can from the change between two readings.
-func (q *quota) learn(old, r *reading, answersBefore uint64) {
-	switch {
-	case r.startsLongWait() && old.reset.Sub(r.reset) > time.Second:
-		q.refill = refillNext
-	case !old.startsLongWait() || old.answer > answersBefore:
-	case r.remaining < q.capacity/2:
-		q.refill = max(q.refill, refillGradual)
-	default:
-		q.refill = max(q.refill, refillAtOnce)
-	}
-
-	// Rounding swamps the Reset of a small, fast bucket. Its pace is found by
-	// trial: faster while it is full, and slower once it has run dry.
-	switch {
-	case r.remaining == 0:
-		q.haste = max(1-(1-q.haste)*1.25, 0)
-	case r.remaining == q.capacity-1 && q.capacity <= few:
-		q.haste = min(1-(1-q.haste)*0.97, 0.99)
+// enter puts spent units in the ledger, if the quota has or may have a window.
+func (q *quota) enter(units int, at time.Time, window time.Duration) {
+	if q.window > 0 || q.stopwatch.running() {
+		// A unit stays for a little longer than its window, since the reading that
+		// the ledger is checked against was made before it arrived.
+		q.ledger.dropBefore(at.Add(-cmp.Or(window, shortReset) - time.Second/4))
+		q.ledger.add(at, units)
 	}
 }
 
+// learnCost works out from a new reading what requests take from a token quota.
+func (q *quota) learnCost(r *reading) {
+	if !q.countsTokens() {
+		return
+	}
+	if len(q.readings) == 0 {
+		// Others may have spent most of what is missing, so this guess stops no request.
+		q.usual = usualCost{mean: float64(min(q.limit-r.remaining, r.remaining/4))}
+		return
+	}
+	if !q.lowest().reset.IsZero() && !r.received.Before(q.lowest().reset) {
+		return // there is no telling what came back meanwhile
+	}
+	before := q.lowest().remaining
+	if q.steadiness.possible() {
+		before = q.levelAt(r.received)
+	}
+	q.usual.add(max(before-r.remaining, 0))
+}
+
 // lowerTo takes in a Remaining without the rest of its reading. The lowest
-// reading then stands for that response and all before it.
+// reading then stands for that answer and all before it.
 func (q *quota) lowerTo(remaining int, answer uint64) {
 	q.readings = q.readings[:1]
 	r := q.lowest()
 	r.remaining, r.answer = min(r.remaining, remaining), answer
+	q.mentioned, q.audit.start.answer = answer, 0
 }
 
-// maybeSpent takes a unit from each reading that is above the given count, but
-// never the last unit: only the server can say that none remain.
-func (q *quota) maybeSpent(ifAbove int) {
+// A hiddenSpend is a request that may have spent a quota although its answer did
+// not show it.
+type hiddenSpend struct {
+	units  int
+	shown  int // the Remaining of the tighter quota that it did show, or -1
+	answer uint64
+}
+
+// takeFrom counts the request against a reading, which cannot have been below the
+// quota that was shown. It never takes the last unit: only the server can say
+// that none remain.
+func (h hiddenSpend) takeFrom(r *reading) {
+	if r.remaining > max(h.shown, 1) {
+		r.remaining = max(r.remaining-h.units, 1)
+	}
+}
+
+func (q *quota) maybeSpent(h hiddenSpend) {
+	const remembered = 32
 	for i := range q.readings {
-		if r := &q.readings[i]; r.remaining > max(ifAbove, 1) {
-			r.remaining--
-		}
+		h.takeFrom(&q.readings[i])
 	}
+	q.hidden = append(q.hidden[max(len(q.hidden)+1-remembered, 0):], h)
 }
 
-// step estimates the time in which one unit comes back.
-func (q *quota) step() time.Duration {
-	return min(q.period/time.Duration(q.capacity), longestStep)
-}
-
-// spacing returns the time to leave before spending one of the last few units.
-// The very last waits for more than a step, so a quota that refills steadily
-// never runs out, and its pace is found more finely than Reset could tell it.
-func (q *quota) spacing(left int) time.Duration {
-	if left < 1 || left > few {
-		return 0
+// forgetIfStale is called for a request that passed without showing the quota.
+// It drops readings that answers have long stopped renewing. It also drops those
+// that the request disproves, if it went to ask about a quota of its own route.
+func (q *quota) forgetIfStale(t *ticket, now time.Time, maxWait time.Duration, own bool) {
+	r := q.lowest()
+	disproved := own && r.remaining == 0 && r.answer <= t.answersBefore && r.reset.Sub(t.sent) > maxWait
+	if disproved || now.Sub(later(r.reset, r.received.Add(q.window))) > memory {
+		q.readings = nil
 	}
-	return time.Duration(float64(q.step()) * 1.25 * (1 - q.haste) / float64(left*left*left))
-}
-
-// lateness returns how long after the Reset of a spent quota it is best to come
-// back. Some servers round Reset down. Some give the end of a sliding window,
-// when next to nothing has come back; a request then would be told to wait for a
-// whole window more.
-func (q *quota) lateness() time.Duration {
-	switch {
-	case !q.lowest().startsLongWait() || q.refill == refillNext:
-		return 0
-	case q.refill == refillAtOnce:
-		return time.Second
-	}
-	return time.Second + q.step()*3/2
-}
-
-func (r *reading) startsLongWait() bool {
-	return r.remaining == 0 && r.reset.Sub(r.received) >= longWait
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

@@ -10,8 +10,6 @@ import (
 	"net/http"
 	"strings"
 	"time"
-
-	"github.com/ratelayer/ratelayer/headers"
 )
 
 const (
@@ -24,41 +22,33 @@ const (
 	drainTime  = time.Second
 )
 
-// retryWait returns how long to wait after the given attempt, or false if no
-// wait that the transport would make can help.
-func (c *Config) retryWait(attempt, status int, q *headers.Quota) (time.Duration, bool) {
-	refused := status == http.StatusTooManyRequests
+// retryWait returns how long to wait after the given attempt. A wait that the
+// server asks for may be longer than MaxWait.
+func (c *Config) retryWait(attempt, status int, a *Answer) time.Duration {
 	if attempt == c.Attempts {
 		attempt = 1 // only other requests will wait, and their backoff has yet to start
 	}
 	wait := min(firstBackoff<<min(attempt-1, 30), c.MaxWait)
 	switch {
-	case q.RetryAfter > 0 && (refused || status == http.StatusServiceUnavailable):
-		wait = q.RetryAfter
-	case refused && q.HasLimit && q.Limit == 0 && !q.HasReset: // nothing ever passes
-		return 0, false
-	case refused && q.HasRemaining && q.Remaining == 0 && q.Reset > c.MaxWait:
-		return 0, false
+	case a.RetryAfter > 0 && (a.Refused || status == http.StatusServiceUnavailable || status == statusOverloaded):
+		wait = a.RetryAfter
+	case a.Final:
+		return 0
 	}
-	if wait > c.MaxWait {
-		return 0, false
-	}
-	if !c.NoJitter {
+	if !c.NoJitter && wait < c.MaxWait {
 		wait += rand.N(min(wait/4, mostJitter, c.MaxWait-wait) + 1)
 	}
-	return wait, true
+	return wait
 }
 
 // mayRepeat reports whether sending r again is safe, and could end differently.
-func (c *Config) mayRepeat(r *http.Request, status int, err error) bool {
-	switch status {
-	case http.StatusTooManyRequests:
+func (c *Config) mayRepeat(r *http.Request, refused bool, status int, err error) bool {
+	switch {
+	case refused, status == statusOverloaded:
 		return true
-	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-	default:
-		if err == nil || permanent(err) {
-			return false
-		}
+	case status == http.StatusBadGateway, status == http.StatusServiceUnavailable, status == http.StatusGatewayTimeout:
+	case err == nil || permanent(err):
+		return false
 	}
 	return c.AssumeIdempotent || idempotent(r)
 }

@@ -35,34 +35,43 @@ func TestRetrySchedule(t *testing.T) {
 		reply reply
 		want  []time.Duration
 	}{
-		"429 with Retry-After":  {refusal("7"), seconds(0, 7, 14, 21, 28)},
-		"503 with Retry-After":  {reply{status: 503, header: []string{"Retry-After", "7"}}, seconds(0, 7, 14, 21, 28)},
-		"IMF date":              {dated("Fri, 15 Jan 2027 07:00:10 GMT"), seconds(0, 10, 20, 30, 40)},
-		"RFC 850 date":          {dated("Friday, 15-Jan-27 07:00:10 GMT"), seconds(0, 10, 20, 30, 40)},
-		"asctime date":          {dated("Fri Jan 15 07:00:10 2027"), seconds(0, 10, 20, 30, 40)},
-		"past date":             {dated("Fri, 15 Jan 2027 06:00:00 GMT"), backoff},
-		"negative":              {refusal("-5"), backoff},
-		"soon":                  {refusal("soon"), backoff},
-		"zero":                  {refusal("0"), backoff},
-		"centuries":             {refusal("9999999999"), once},
-		"just over MaxWait":     {refusal("301"), once},
-		"bare 429":              {reply{status: 429}, backoff},
-		"429 with only Reset":   {refusedWith(quota(9, 0, 10)), seconds(0, 10, 20, 30, 40)},
-		"429 with a far Reset":  {refusedWith(quota(9, 0, 3600)), once},
-		"429 for a high cost":   {refusedWith(quota(9, 9, -1)), backoff},
-		"429 for a limit of 0":  {refusedWith(quota(0, 0, -1)), once},
-		"502":                   {reply{status: 502}, backoff},
-		"503":                   {reply{status: 503}, backoff},
-		"504":                   {reply{status: 504}, backoff},
-		"lost reply":            {reply{err: io.ErrUnexpectedEOF}, backoff},
-		"name server times out": {reply{err: &net.DNSError{IsTimeout: true}}, backoff},
-		"no such host":          {reply{err: &net.OpError{Op: "dial", Err: &net.DNSError{IsNotFound: true}}}, once},
-		"400":                   {reply{status: 400}, once},
-		"401":                   {reply{status: 401}, once},
-		"403 with Retry-After":  {reply{status: 403, header: []string{"Retry-After", "1"}}, once},
-		"404":                   {reply{status: 404}, once},
-		"422":                   {reply{status: 422}, once},
-		"500":                   {reply{status: 500}, once},
+		"429 with Retry-After":               {refusal("7"), seconds(0, 7, 14, 21, 28)},
+		"503 with Retry-After":               {reply{status: 503, header: []string{"Retry-After", "7"}}, seconds(0, 7, 14, 21, 28)},
+		"IMF date":                           {dated("Fri, 15 Jan 2027 07:00:10 GMT"), seconds(0, 10, 20, 30, 40)},
+		"RFC 850 date":                       {dated("Friday, 15-Jan-27 07:00:10 GMT"), seconds(0, 10, 20, 30, 40)},
+		"asctime date":                       {dated("Fri Jan 15 07:00:10 2027"), seconds(0, 10, 20, 30, 40)},
+		"past date":                          {dated("Fri, 15 Jan 2027 06:00:00 GMT"), backoff},
+		"negative":                           {refusal("-5"), backoff},
+		"soon":                               {refusal("soon"), backoff},
+		"zero":                               {refusal("0"), backoff},
+		"centuries":                          {refusal("9999999999"), once},
+		"just over MaxWait":                  {refusal("301"), once},
+		"bare 429":                           {reply{status: 429}, backoff},
+		"429 with only Reset":                {refusedWith(quota(9, 0, 10)), seconds(0, 10, 20, 30, 40)},
+		"429 with a far Reset":               {refusedWith(quota(9, 0, 3600)), once},
+		"429 for a high cost":                {refusedWith(quota(9, 9, -1)), backoff},
+		"429 for a limit of 0":               {refusedWith(quota(0, 0, -1)), once},
+		"502":                                {reply{status: 502}, backoff},
+		"503":                                {reply{status: 503}, backoff},
+		"504":                                {reply{status: 504}, backoff},
+		"lost reply":                         {reply{err: io.ErrUnexpectedEOF}, backoff},
+		"name server times out":              {reply{err: &net.DNSError{IsTimeout: true}}, backoff},
+		"no such host":                       {reply{err: &net.OpError{Op: "dial", Err: &net.DNSError{IsNotFound: true}}}, once},
+		"400":                                {reply{status: 400}, once},
+		"401":                                {reply{status: 401}, once},
+		"403 with Retry-After":               {reply{status: 403, header: []string{"Retry-After", "60"}}, seconds(0, 60, 120, 180, 240)},
+		"403 with none left":                 {reply{status: 403, header: quota(9, 0, 10).header}, seconds(0, 10, 20, 30, 40)},
+		"403 with some left":                 {reply{status: 403, header: quota(9, 5, 10).header}, once},
+		"403":                                {reply{status: 403}, once},
+		"403 that names a secondary limit":   {gitHub("core", 5000, 4000, 900).saying(403, "You have exceeded a secondary rate limit."), seconds(0, 60, 120, 180, 240)},
+		"403 from GitHub for another reason": {gitHub("core", 5000, 4000, 900).saying(403, "Must have admin rights."), once},
+		"529":                                {reply{status: 529}, backoff},
+		"Retry-After-Ms":                     {reply{status: 429, header: []string{"retry-after-ms", "250", "Retry-After", "1"}}, seconds(0, 0.25, 0.5, 0.75, 1)},
+		"429 not to be retried":              {reply{status: 429, header: []string{"x-should-retry", "false"}}, once},
+		"503 not to be retried":              {reply{status: 503, header: []string{"x-should-retry", "false"}}, once},
+		"404":                                {reply{status: 404}, once},
+		"422":                                {reply{status: 422}, once},
+		"500":                                {reply{status: 500}, once},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -116,6 +125,9 @@ func TestOnlyWhatIsSafeIsRepeated(t *testing.T) {
 		repeated       bool
 	}{
 		{method: "POST", first: refusal("1"), repeated: true},
+		{method: "POST", first: reply{status: 529}, repeated: true},
+		{method: "POST", first: reply{status: 403, header: []string{"Retry-After", "1"}}, repeated: true},
+		{method: "POST", first: reply{status: 500, header: []string{"x-should-retry", "true"}}},
 		{method: "POST", first: reply{status: 504}},
 		{method: "POST", first: reply{status: 503, header: []string{"Retry-After", "1"}}},
 		{method: "POST", first: reply{err: io.EOF}},
@@ -219,9 +231,9 @@ func TestDiscardedBodyThatStallsIsGivenUp(t *testing.T) {
 }
 
 func TestInvalidConfigFailsEveryRequest(t *testing.T) {
-	s := play(client.Config{Attempts: -1, MaxWait: -time.Second, PerSecond: math.NaN()}, reply{})
+	s := play(client.Config{Attempts: -1, MaxWait: -time.Second, FirstWait: -1, PerSecond: math.NaN()}, reply{})
 	_, err := s.send(plainGet(t))
-	for _, field := range []string{"Attempts", "MaxWait", "PerSecond"} {
+	for _, field := range []string{"Attempts", "MaxWait", "FirstWait", "PerSecond"} {
 		require.ErrorContains(t, err, field)
 	}
 	assert.Empty(t, s.arrivals)

@@ -27,6 +27,7 @@ func (f roundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { retu
 type reply struct {
 	status int // 0 means 200
 	header []string
+	body   string // empty means "text"
 	err    error
 	after  time.Duration
 }
@@ -42,6 +43,20 @@ func quota(limit, remaining, reset int) reply {
 		header = append(header, "X-RateLimit-Reset", strconv.Itoa(reset))
 	}
 	return reply{header: header}
+}
+
+func gitHub(resource string, limit, remaining, reset int) reply {
+	return quota(limit, remaining, reset).with("X-RateLimit-Resource", resource)
+}
+
+func (r reply) with(header ...string) reply {
+	r.header = slices.Concat(r.header, header)
+	return r
+}
+
+func (r reply) saying(status int, body string) reply {
+	r.status, r.body = status, body
+	return r
 }
 
 func (r reply) taking(d time.Duration) reply {
@@ -92,7 +107,7 @@ func (s *script) answer(r *http.Request) (*http.Response, error) {
 	if next.err != nil {
 		return nil, next.err
 	}
-	resp := &http.Response{StatusCode: cmp.Or(next.status, http.StatusOK), Header: http.Header{}, Body: io.NopCloser(strings.NewReader("text"))}
+	resp := &http.Response{StatusCode: cmp.Or(next.status, http.StatusOK), Header: http.Header{}, Body: io.NopCloser(strings.NewReader(cmp.Or(next.body, "text")))}
 	for pair := range slices.Chunk(next.header, 2) {
 		resp.Header.Set(pair[0], pair[1])
 	}

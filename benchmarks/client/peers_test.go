@@ -16,6 +16,7 @@ import (
 	"github.com/ulule/limiter/v3/drivers/store/memory"
 
 	"github.com/ratelayer/ratelayer/internal/testkit/bulktest"
+	"github.com/ratelayer/ratelayer/internal/testkit/vendortest"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware"
 )
@@ -72,6 +73,21 @@ func TestBulkJobs(t *testing.T) {
 	t.Log("\n" + table.String())
 }
 
+// TestVendors does the same against the mocks of public APIs.
+func TestVendors(t *testing.T) {
+	var table strings.Builder
+	w := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, "job\trequests\tlimit allows\trefused\tlost\ttook\tretryablehttp: refused\tlost\ttook")
+	for _, c := range vendortest.Cases() {
+		ours, allowed := measure(t, c.Job), c.Ideal(t)
+		assert.Zero(t, ours.lost, c.Name)
+		c.Client = baseline
+		fmt.Fprintf(w, "%s\t%d\t%.1f s\t%v\t%v\n", c.Name, c.Requests, allowed.Seconds(), ours, measure(t, c.Job))
+	}
+	w.Flush()
+	t.Log("\n" + table.String())
+}
+
 type totals struct{ runs, refused, lost, seconds float64 }
 
 func measure(t *testing.T, job bulktest.Job) totals {
@@ -87,5 +103,5 @@ func measure(t *testing.T, job bulktest.Job) totals {
 }
 
 func (s totals) String() string {
-	return fmt.Sprintf("%.0f\t%.0f\t%.0f s", s.refused/s.runs, s.lost/s.runs, s.seconds/s.runs)
+	return fmt.Sprintf("%.0f\t%.0f\t%.1f s", s.refused/s.runs, s.lost/s.runs, s.seconds/s.runs)
 }

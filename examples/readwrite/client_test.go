@@ -34,5 +34,5 @@ func TestBulkJob(t *testing.T) {
 		}})
 	}
 	t.Run("reads and writes, grouped apart", both.AssertClean)
-	t.Run("reads and writes in one group", job(5*300, "GET", "GET", "POST").AssertCleanButForOneWait)
+	t.Run("reads and writes in one group", job(5*300, "GET", "GET", "POST").AssertClean)
 }

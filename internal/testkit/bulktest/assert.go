@@ -27,15 +27,13 @@ func (j Job) Seeds() iter.Seq[Job] {
 // none is refused, and the job takes at most 10% longer than the limit allows.
 func (j Job) AssertClean(t *testing.T) {
 	t.Helper()
-	j.assertTimely(t, 0, Report.noRefusal)
+	j.assertTimely(t, Report.noRefusal)
 }
 
-// AssertCleanButForOneWait is like [Job.AssertClean], for a job that spends two
-// limits in one group. When one is spent the other's requests wait too, which
-// at the end of the job can add a one-minute window.
-func (j Job) AssertCleanButForOneWait(t *testing.T) {
+// AssertFewRefusals is like [Job.AssertClean], but allows so many refusals.
+func (j Job) AssertFewRefusals(t *testing.T, most int) {
 	t.Helper()
-	j.assertTimely(t, time.Minute, Report.noRefusal)
+	j.assertTimely(t, func(r Report) bool { return len(r.Refusals) <= most })
 }
 
 func (r Report) noRefusal() bool { return len(r.Refusals) == 0 }
@@ -44,17 +42,17 @@ func (r Report) noRefusal() bool { return len(r.Refusals) == 0 }
 // each one-minute window that the job uses up.
 func (j Job) AssertOneRefusalPerWindow(t *testing.T) {
 	t.Helper()
-	j.assertTimely(t, 0, func(r Report) bool {
+	j.assertTimely(t, func(r Report) bool {
 		return len(r.Refusals) <= int(math.Ceil(r.Took.Minutes())) && r.closestRefusals() >= time.Second
 	})
 }
 
-func (j Job) assertTimely(t *testing.T, grace time.Duration, fewRefusals func(Report) bool) {
+func (j Job) assertTimely(t *testing.T, fewRefusals func(Report) bool) {
 	t.Helper()
 	worst, refusals := math.Inf(-1), 0
 	for job := range j.Seeds() {
 		report, ideal := job.Run(t), job.Ideal(t)
-		if report.Lost > 0 || report.Took > ideal*11/10+grace || !fewRefusals(report) {
+		if report.Lost > 0 || report.Took > ideal*11/10 || !fewRefusals(report) {
 			t.Errorf("%v, where the limit allows %.1f s", report, ideal.Seconds())
 		}
 		worst, refusals = max(worst, report.Over(ideal)), max(refusals, len(report.Refusals))

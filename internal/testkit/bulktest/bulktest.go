@@ -39,7 +39,7 @@ type Job struct {
 type Report struct {
 	// Lost is the requests that did not end in a 2xx.
 	Lost int
-	// Refusals is when the server answered 429.
+	// Refusals is when the server answered 429 or 403.
 	Refusals []time.Time
 	Took     time.Duration
 	Seed     uint64
@@ -86,20 +86,24 @@ func succeeds(sender *http.Client, r *http.Request) bool {
 		return false
 	}
 	resp.Body.Close()
-	return resp.StatusCode/100 == 2
+	return passes(resp.StatusCode)
 }
 
+func passes(status int) bool { return status/100 == 2 }
+
 // Ideal measures the time that the limit allows: that of a caller with no
-// latency, who offers each request every 20 ms, and after 3 s every 100 ms, until
-// it passes. The server must not hold refusals against it.
+// latency, who offers each request every 20 ms, after 3 s every 100 ms and after
+// two minutes every second, until it passes. The server must not hold refusals against it.
 func (j Job) Ideal(t *testing.T) time.Duration {
 	return j.timed(t, func(handler http.Handler) {
 		for i := range j.Requests {
 			r, start := received(j.Request(i)), time.Now()
-			for serve(handler, r).Code == http.StatusTooManyRequests {
+			for !passes(serve(handler, r).Code) {
 				switch waited := time.Since(start); {
-				case waited > time.Hour:
-					panic("bulktest: a request has been refused for an hour")
+				case waited > 2*time.Hour:
+					panic("bulktest: a request has been refused for two hours")
+				case waited > 2*time.Minute:
+					time.Sleep(time.Second)
 				case waited > 3*time.Second:
 					time.Sleep(100 * time.Millisecond)
 				default:

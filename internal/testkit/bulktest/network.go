@@ -31,7 +31,7 @@ func (n *Network) RoundTrip(r *http.Request) (*http.Response, error) {
 	resp := serve(n.handler, received(r)).Result()
 	resp.Request = r
 
-	if resp.StatusCode == http.StatusTooManyRequests {
+	if refuses(resp.StatusCode) {
 		n.mu.Lock()
 		n.refusals = append(n.refusals, time.Now())
 		n.mu.Unlock()
@@ -43,6 +43,12 @@ func (n *Network) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	time.Sleep(n.delay(15 * time.Millisecond))
 	return resp, nil
+}
+
+// refuses reports whether a status is a refusal. No server here forbids a
+// request for any other reason.
+func refuses(status int) bool {
+	return status == http.StatusTooManyRequests || status == http.StatusForbidden
 }
 
 // delay is log-normal: one in a hundred is over five times the median.
