@@ -64,6 +64,17 @@ func TestBulkJobInEachDialect(t *testing.T) {
 	}
 }
 
+func assertWithin15Percent(t *testing.T, job bulktest.Job) {
+	for job := range job.Seeds() {
+		report := job.Run(t)
+		assert.Zero(t, report.Lost)
+		assert.Empty(t, report.Refusals)
+		over := report.Over(job.Ideal(t))
+		assert.Less(t, over, 15.0)
+		t.Logf("%.1f%% longer than the limit allows", over)
+	}
+}
+
 func TestBulkJobAgainstLimitsFinerThanReset(t *testing.T) {
 	t.Parallel()
 	for _, limit := range []limiter.Limit{
@@ -77,14 +88,20 @@ func TestBulkJobAgainstLimitsFinerThanReset(t *testing.T) {
 		t.Run(limit.String(), func(t *testing.T) {
 			job := fiveWindows(limit, headers.Config{})
 			job.Requests = 300
-			for job := range job.Seeds() {
-				report := job.Run(t)
-				assert.Zero(t, report.Lost)
-				assert.Empty(t, report.Refusals)
-				over := report.Over(job.Ideal(t))
-				assert.Less(t, over, 15.0)
-				t.Logf("%.1f%% longer than the limit allows", over)
-			}
+			assertWithin15Percent(t, job)
+		})
+	}
+}
+
+func TestBulkJobAgainstShortWindowsWithResetInSeconds(t *testing.T) {
+	t.Parallel()
+	for _, limit := range []limiter.Limit{
+		limiter.FixedWindow(10, time.Second), limiter.AnchoredWindow(10, 2*time.Second), limiter.FixedWindow(10, 3*time.Second), limiter.SlidingLog(20, 2*time.Second), limiter.SlidingWindow(20, 5*time.Second),
+	} {
+		t.Run(limit.String(), func(t *testing.T) {
+			job := fiveWindows(limit, headers.Config{Reset: headers.ResetSeconds})
+			job.Requests = 600
+			assertWithin15Percent(t, job)
 		})
 	}
 }

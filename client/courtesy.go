@@ -46,7 +46,7 @@ func (c *courtesy) learn(q *quota, r *reading, t *ticket) {
 	// trial: faster while it is full, and slower once it has run dry.
 	switch {
 	case r.remaining == 0:
-		c.haste = max(1-(1-c.haste)*1.25, 0)
+		c.haste = max(1-(1-c.haste)*1.08, 0)
 	case r.remaining == q.capacity-1 && q.capacity <= few:
 		c.haste = min(1-(1-c.haste)*0.97, 0.99)
 	}

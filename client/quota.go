@@ -186,6 +186,7 @@ func (q *quota) record(shown *headers.Quota, r reading, t *ticket, o *outcome, c
 		}
 	}
 	if q.knownWindow(clock) > 0 {
+		q.stopwatch.lapsed(q.ledger.downTo(q.limit-r.remaining), r.received)
 		// What we did not spend, someone else did, and perhaps only just now.
 		q.ledger.add(r.received, q.limit-r.remaining-q.ledger.total-others*q.units(t.cost))
 	}

@@ -47,6 +47,7 @@ type stopwatch struct {
 	wholeAt     time.Time // when the last sample was answered
 	sinceWhole  int       // the units that we have spent since, with that one
 	independent bool
+	surplus     time.Duration // by which the span has proved longer than the window
 }
 
 func (s *stopwatch) running() bool { return s.samples > 0 && !s.stopped && !s.exact }
@@ -124,7 +125,17 @@ func (s *stopwatch) window(clock *serverClock) time.Duration {
 		// Reset is rounded up and Date down, which puts them one second further apart.
 		return min(window, s.longest-time.Second)
 	}
-	return window
+	return window - s.surplus
+}
+
+// lapsed takes in that a unit which was spent at the given time is back by now.
+// A sliding window's span is a hair over its length, which a Reset in seconds
+// from now rounds up to a whole second more. This finds that second. It leaves
+// alone a quota that has just been whole, where all units lapse together.
+func (s *stopwatch) lapsed(spent, now time.Time) {
+	if !s.dated && s.atMost >= 2*time.Second && now.Sub(s.wholeAt) > s.atMost+time.Second/2 && now.Sub(spent).Round(time.Second) == s.atMost-time.Second {
+		s.surplus = time.Second
+	}
 }
 
 // sharpen returns when a spent quota has a unit again: at its Reset, or one span
@@ -157,7 +168,7 @@ func (s *stopwatch) spread(limit int) time.Duration {
 // wantsBurst reports that a quota too small to spread keeps running dry although
 // its requests are spaced. A few bursts then show whether it is a bucket at all.
 func (s *stopwatch) wantsBurst(limit int) bool {
-	return s.running() && limit < leastSpread && s.trials >= 2 && s.trials <= maxTrials+2 && s.readings <= 2*limit*s.trials
+	return s.running() && limit < leastSpread && s.trials >= 3 && s.trials <= maxTrials+2 && s.readings <= limit*(s.trials+2)
 }
 
 // nextTrial returns the moment from open on at which a request teaches the most.

@@ -45,7 +45,9 @@ func Cases() []Case {
 		newCase("Anthropic, tokens without costs", anthropic, 5*20, prompts(1000, 100, false)),
 		newCase("Discord, one channel", discord, 5*5, messages(1)),
 		newCase("Discord, four channels", discord, 5*5*4, messages(4)),
-		newCase("Discord, global limit", discord, 5*50, messages(125)),
+		// The job is as long as five of a channel's windows. In five of the global
+		// limit's, the last requests' round trips alone would add a tenth.
+		newCase("Discord, global limit", discord, 5*5*50, messages(125)),
 		newCase("Shopify, standard", func() http.Handler { return shopify(40, 2) }, 5*40, get("/admin/api/2025-01/orders/%d.json")),
 		newCase("Shopify Plus", func() http.Handler { return shopify(400, 20) }, 5*400, get("/admin/api/2025-01/orders/%d.json")),
 		newCase("HubSpot", hubSpot, 5*100, get("/crm/v3/objects/contacts/%d")),
