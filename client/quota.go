@@ -166,7 +166,7 @@ func (q *quota) record(shown *headers.Quota, r reading, t *ticket, o *outcome, c
 	if q.countsTokens() && r.remaining%1000 == 0 && r.remaining < q.limit {
 		r.remaining = max(r.remaining-500, 0) // Anthropic rounds to the nearest thousand
 	}
-	q.steadiness.observe(shown, &r)
+	q.steadiness.observe(shown, &r, r.received.Sub(t.sent))
 	if !shown.Steady && !shown.HasReset {
 		q.window = shown.Window
 	}

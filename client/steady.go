@@ -24,7 +24,7 @@ func (s *steadiness) possible() bool { return s.claimed && s.leastStep <= s.most
 func (s *steadiness) proven() bool { return s.possible() && (s.given || s.mostUsed >= 2*s.leastUsed) }
 
 // observe takes in a reading, and gives it a Reset if only the rate is known.
-func (s *steadiness) observe(shown *headers.Quota, r *reading) {
+func (s *steadiness) observe(shown *headers.Quota, r *reading, latency time.Duration) {
 	used := shown.Limit - r.remaining
 	switch {
 	case !shown.Steady || shown.Limit == 0 || used < 0 || !shown.HasReset && shown.Window == 0:
@@ -42,7 +42,7 @@ func (s *steadiness) observe(shown *headers.Quota, r *reading) {
 	}
 	// Both Reset and Remaining are rounded, and a slow answer's Date is late.
 	const tolerance = 1.5
-	slack := 2.0 // seconds
+	slack := 2 + latency.Seconds()
 	if shown.Date.IsZero() {
 		slack = 0.1
 	}

@@ -168,8 +168,10 @@ func (s *stopwatch) spread(limit int) time.Duration {
 // wantsBurst reports that a quota too small to spread keeps running dry although
 // its requests are spaced. A few bursts then show whether it is a bucket at all.
 func (s *stopwatch) wantsBurst(limit int) bool {
-	return s.running() && limit < leastSpread && s.trials >= 3 && s.trials <= maxTrials+2 && s.readings <= limit*(s.trials+2)
+	return s.running() && limit < leastSpread && s.trials >= 3 && s.trials <= maxTrials+2 && s.keepsRunningDry(limit)
 }
+
+func (s *stopwatch) keepsRunningDry(limit int) bool { return s.readings <= limit*(s.trials+2) }
 
 // nextTrial returns the moment from open on at which a request teaches the most.
 // Requests that all went at Reset would all have the same rounding.
@@ -179,7 +181,9 @@ func (s *stopwatch) nextTrial(open time.Time, limit int, clock *serverClock) tim
 		trial += clockTrials // spreading has set the clock
 	}
 	switch {
-	case !s.running() || !s.dated || trial > maxTrials || limit > 1 && s.longest < 2*time.Second:
+	case !s.running() || !s.dated || trial > maxTrials || !s.keepsRunningDry(limit):
+		return open
+	case limit > 1 && s.longest < 2*time.Second: // it may be a fixed window of a second, whose Reset is exact
 		return open
 	case trial <= clockTrials:
 		return open.Add(time.Second - time.Second>>trial) // each halves the clock's error
