@@ -30,6 +30,10 @@ type atlas struct {
 	// that have no name, and named ones that many families share.
 	presumed []*quota
 
+	// The last route found is kept, because the next request is usually like it.
+	last      *route
+	lastShape uint64
+
 	hasNames    bool
 	perResource bool // the server keeps its quotas for each resource
 }
@@ -59,7 +63,7 @@ func idOf(shown *headers.Quota, at address) quotaID {
 // quotas, one address says nothing about another.
 func (a *atlas) keys(at address) (shape, family uint64) {
 	if a.perResource {
-		return at.shape ^ at.resource, at.shape ^ at.resource
+		return at.shape + at.resource, at.shape + at.resource
 	}
 	return at.shape, at.family
 }
@@ -67,10 +71,12 @@ func (a *atlas) keys(at address) (shape, family uint64) {
 // route returns the route of an address's shape, or else of its family, or nil.
 func (a *atlas) route(at address) *route {
 	shape, family := a.keys(at)
-	if r := a.routes[shape]; r != nil {
-		return r
+	if a.last == nil || a.lastShape != shape {
+		if a.last, a.lastShape = a.routes[shape], shape; a.last == nil {
+			a.last = a.routes[family]
+		}
 	}
-	return a.routes[family]
+	return a.last
 }
 
 // spentBy yields the quotas that a request is taken to spend. The route may be nil.
@@ -124,6 +130,7 @@ func (a *atlas) presume(q *quota) {
 func (a *atlas) forgetOldest(among []*quota) {
 	oldest := leastRecent(among)
 	delete(a.quotas, oldest.id)
+	a.last = nil
 	a.presumed = without(a.presumed, oldest)
 	for key, r := range a.routes {
 		r.apart = without(r.apart, oldest)
@@ -182,7 +189,7 @@ func (a *atlas) keep(key uint64, r *route) {
 		}
 		delete(a.routes, other)
 	}
-	a.routes[key] = r
+	a.routes[key], a.last = r, nil
 }
 
 func leastRecent(quotas []*quota) *quota {

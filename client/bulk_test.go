@@ -64,13 +64,13 @@ func TestBulkJobInEachDialect(t *testing.T) {
 	}
 }
 
-func assertWithin15Percent(t *testing.T, job bulktest.Job) {
+func assertOverByLessThan(t *testing.T, job bulktest.Job, percent float64) {
 	for job := range job.Seeds() {
 		report := job.Run(t)
 		assert.Zero(t, report.Lost)
 		assert.Empty(t, report.Refusals)
 		over := report.Over(job.Ideal(t))
-		assert.Less(t, over, 15.0)
+		assert.Less(t, over, percent)
 		t.Logf("%.1f%% longer than the limit allows", over)
 	}
 }
@@ -88,7 +88,7 @@ func TestBulkJobAgainstLimitsFinerThanReset(t *testing.T) {
 		t.Run(limit.String(), func(t *testing.T) {
 			job := fiveWindows(limit, headers.Config{})
 			job.Requests = 300
-			assertWithin15Percent(t, job)
+			assertOverByLessThan(t, job, 15)
 		})
 	}
 }
@@ -101,8 +101,22 @@ func TestBulkJobAgainstShortWindowsWithResetInSeconds(t *testing.T) {
 		t.Run(limit.String(), func(t *testing.T) {
 			job := fiveWindows(limit, headers.Config{Reset: headers.ResetSeconds})
 			job.Requests = 600
-			assertWithin15Percent(t, job)
+			assertOverByLessThan(t, job, 15)
 		})
+	}
+}
+
+// The headers say too little to follow these closely, so they cost time, but no 429.
+func TestBulkJobAgainstLimitsTooFineToMeasure(t *testing.T) {
+	t.Parallel()
+	for name, fields := range map[string]headers.Config{"unix": {}, "seconds": {Reset: headers.ResetSeconds}} {
+		for _, limit := range []limiter.Limit{bucket(100, 1), bucket(100, 2), limiter.SlidingLog(2, time.Second)} {
+			t.Run(name+"/"+limit.String(), func(t *testing.T) {
+				job := fiveWindows(limit, fields)
+				job.Requests = 300
+				assertOverByLessThan(t, job, 80)
+			})
+		}
 	}
 }
 

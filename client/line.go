@@ -58,7 +58,7 @@ func (l *line) enter(ctx context.Context, c *claim, now time.Time, t *ticket) (R
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if r := l.pacer.route(c.address); len(l.waiters) == 0 && l.pacer.atEase(c, r) && (l.pace == nil || l.pace.limiter.AllowN(now, 1)) {
-		*t = l.pacer.send(c, r, now)
+		l.pacer.send(c, now, t)
 		return "", nil
 	}
 
@@ -179,7 +179,8 @@ func (l *line) consider(w *waiter, r *round) {
 			r.next = o.best
 		}
 	case l.pace == nil || w.state == paced || w.state == waiting && !r.paceIsBusy && l.pace.limiter.AllowN(r.now, 1):
-		w.ticket = l.pacer.send(&w.claim, route, r.now)
+		l.pacer.send(&w.claim, r.now, &w.ticket)
+		l.pacer.count(&w.ticket, route)
 		w.settle(done, nil)
 	default:
 		if !r.paceIsBusy {

@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // maxLines is how many groups a transport remembers. One that was forgotten
@@ -17,6 +18,9 @@ type lines struct {
 	seed   maphash.Seed
 	config *Config
 	pace   *pace // nil without PerSecond
+
+	// front is the most recently used line, which is found without the lock.
+	front atomic.Pointer[line]
 
 	mu     sync.Mutex
 	byHash map[uint64]*list.Element
@@ -33,8 +37,17 @@ func newLines(config *Config) *lines {
 
 func (ls *lines) get(host, group string) *line {
 	hash := maphash.Comparable(ls.seed, [2]string{strings.ToLower(host), group})
+	if l := ls.front.Load(); l != nil && l.hash == hash {
+		return l
+	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
+	l := ls.bringToFront(hash)
+	ls.front.Store(l)
+	return l
+}
+
+func (ls *lines) bringToFront(hash uint64) *line {
 	if e, found := ls.byHash[hash]; found {
 		ls.recent.MoveToFront(e)
 		return e.Value.(*line)

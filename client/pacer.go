@@ -1,7 +1,6 @@
 package client
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ratelayer/ratelayer/headers"
@@ -72,6 +71,7 @@ func (p *pacer) startRound(now time.Time) moment {
 	return p.moment(now)
 }
 
+// count adds a request to what is in flight in the current round.
 func (p *pacer) count(t *ticket, r *route) {
 	p.hold.requests++
 	for q := range p.spentBy(r) {
@@ -162,16 +162,15 @@ func (p *pacer) await(r *route) {
 
 func (p *pacer) isAwaited(r *route) bool { return r != nil && r.awaited == p.round }
 
-func (p *pacer) send(c *claim, r *route, now time.Time) ticket {
+// send puts a request in flight, and fills in its ticket.
+func (p *pacer) send(c *claim, now time.Time, t *ticket) {
 	if len(p.flights) == 0 && (p.stretch.last > 0 || p.stretch.ended) {
 		p.stretch.resume(now.Sub(p.hold.lastSent))
 	}
 	p.sends++
 	p.hold.lastSent = now
-	t := ticket{p.sends, c.address, c.cost, now, p.answers}
-	p.flights = append(p.flights, t)
-	p.count(&t, r)
-	return t
+	*t = ticket{p.sends, c.address, c.cost, now, p.answers}
+	p.flights = append(p.flights, *t)
 }
 
 func (p *pacer) land(t *ticket) {
@@ -179,7 +178,7 @@ func (p *pacer) land(t *ticket) {
 	for p.flights[i].number != t.number {
 		i++
 	}
-	p.flights = slices.Delete(p.flights, i, i+1)
+	p.flights = append(p.flights[:i], p.flights[i+1:]...)
 }
 
 // finishAtEase is finish for a success that leaves its route's only quota ample,

@@ -1,10 +1,9 @@
 package client
 
 import (
-	"hash/maphash"
+	"cmp"
 	"net/http"
 	"slices"
-	"strings"
 )
 
 // An address says where a request goes. Its parts are randomly seeded hashes,
@@ -12,55 +11,46 @@ import (
 type address struct {
 	shape    uint64 // the method and the path without its IDs: GET /v1/channels/*/messages/*
 	family   uint64 // the method and the path's first noun: GET /v1/channels
-	resource uint64 // the path as far as its first ID: /v1/channels/42
+	resource uint64 // the path's first ID: 42
 }
 
-func addressOf(seed maphash.Seed, r *http.Request) address {
-	const prime = 1099511628211
-	var a address
-	var path uint64
-	method := maphash.String(seed, r.Method)
-	if r.Method == "" {
-		method = maphash.String(seed, http.MethodGet)
-	}
+func addressOf(seed uint64, r *http.Request) (a address) {
+	method, _, _ := hashSegment(seed, cmp.Or(r.Method, http.MethodGet))
+	a.shape, a.family = method, method
+	hasNoun := false
 	for rest := r.URL.Path; rest != ""; {
-		var segment string
-		if segment, rest, _ = strings.Cut(rest, "/"); segment == "" || a.family == 0 && isPrefix(segment) {
+		hash, length, isID := hashSegment(seed, rest)
+		segment := rest[:length]
+		if rest = rest[min(length+1, len(rest)):]; segment == "" || !hasNoun && isPrefix(segment) {
 			continue
 		}
-		switch hash := maphash.String(seed, segment); {
-		case !isID(segment):
-			path = (path ^ hash) * prime
-		case a.resource == 0:
-			a.resource = path ^ hash
-			fallthrough
-		default:
-			path = (path + 1) * prime
+		if isID {
+			a.resource, hash = cmp.Or(a.resource, hash), seed
 		}
-		if a.family == 0 {
-			a.family = method ^ path + 1
+		a.shape = (a.shape ^ hash) * fnvPrime
+		if !hasNoun {
+			a.family, hasNoun = ^a.shape, true
 		}
-	}
-	a.shape = method ^ path
-	if a.family == 0 {
-		a.family = method + 1
 	}
 	return a
+}
+
+const fnvPrime = 1099511628211
+
+// hashSegment hashes a path as far as its first slash. A segment that has a digit,
+// or a character from outside ASCII, is taken for an ID.
+func hashSegment(seed uint64, path string) (hash uint64, length int, isID bool) {
+	for hash = seed; length < len(path) && path[length] != '/'; length++ {
+		c := path[length]
+		hash, isID = (hash^uint64(c))*fnvPrime, isID || isDigit(c) || c > '~'
+	}
+	return hash, length, isID
 }
 
 // isPrefix reports whether a segment is like those of /api/v2, with which all
 // of a server's paths may begin.
 func isPrefix(segment string) bool {
 	return segment == "api" || segment == "rest" || len(segment) > 1 && segment[0] == 'v' && isDigit(segment[1])
-}
-
-func isID(segment string) bool {
-	for i := range len(segment) {
-		if c := segment[i]; isDigit(c) || c > '~' {
-			return true
-		}
-	}
-	return false
 }
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }

@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"errors"
+	"math/rand/v2"
 	"net/http"
 	"time"
 )
@@ -14,12 +15,13 @@ type Transport struct {
 	config Config
 	fault  error
 	lines  *lines
+	seed   uint64 // for the hashes of paths
 }
 
 // New returns a transport. If config is invalid, every request fails with an
 // error that says why.
 func New(config Config) *Transport {
-	t := &Transport{config: config, fault: config.validate()}
+	t := &Transport{config: config, fault: config.validate(), seed: rand.Uint64()}
 	t.config.Attempts = cmp.Or(config.Attempts, defaultAttempts)
 	t.config.MaxWait = cmp.Or(config.MaxWait, defaultMaxWait)
 	t.config.FirstWait = cmp.Or(config.FirstWait, defaultFirstWait)
@@ -46,7 +48,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	now := time.Now()
 	c := call{Transport: t, line: t.lines.get(r.URL.Host, t.config.Group(r)), attempt: 1}
-	c.claim = claim{address: addressOf(t.lines.seed, r), cost: costOf(r.Context()), started: now}
+	c.claim = claim{address: addressOf(t.seed, r), cost: costOf(r.Context()), started: now}
 	resp, err := c.try(r, now)
 	for c.worthRepeating(r, err) {
 		if r = rewound(r); r == nil {

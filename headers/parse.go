@@ -89,18 +89,18 @@ func ParseAll(h http.Header, now time.Time) []Quota {
 func ParseCounts(h http.Header) Quota {
 	var least counts
 	consider := func(c counts) {
-		if c.hasRemaining && (!least.hasRemaining || c.remaining < least.remaining) {
+		if c.hasRemaining && (!least.hasRemaining || c.remaining < least.remaining || c.remaining == least.remaining && c.limit > least.limit) {
 			least = c
 		}
 	}
-	for i := range spellings {
-		if s := &spellings[i]; len(h[s.count]) > 0 && !s.voidIn(h) {
-			consider(s.counts(h))
+	// One pass over the fields is quicker than a lookup for each spelling.
+	for name, values := range h {
+		if s := spellingWithCount(name); s != nil && len(values) > 0 && !s.voidIn(h) {
+			consider(s.counts(h, values[0]))
+		} else if name == ietfQuota {
+			p := parser{header: h}
+			p.structuredField(func(_ string, c counts, _ string) { consider(c) })
 		}
-	}
-	if len(h[ietfQuota]) > 0 {
-		p := parser{header: h}
-		p.structuredField(func(_ string, c counts, _ string) { consider(c) })
 	}
 	return least.quota()
 }
@@ -141,7 +141,7 @@ func (p *parser) separateFields(s *spelling) Quota {
 	if s.voidIn(p.header) {
 		return Quota{}
 	}
-	q := s.counts(p.header).quota()
+	q := s.counts(p.header, first(p.header, s.count)).quota()
 	for _, name := range s.resets {
 		if !q.HasReset {
 			q.Reset, q.Date, q.HasReset = p.reset(strings.TrimSpace(first(p.header, name)))

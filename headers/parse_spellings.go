@@ -66,6 +66,27 @@ var spellings = []spelling{
 // standardSpellings are the rows that belong to no vendor.
 var standardSpellings = spellings[:3]
 
+// byCountLength lists the spellings by the length of their count field's name.
+var byCountLength = func() (index [64][]*spelling) {
+	for i := range spellings {
+		length := len(spellings[i].count)
+		index[length] = append(index[length], &spellings[i])
+	}
+	return index
+}()
+
+// spellingWithCount returns the spelling whose count is in the named field, or nil.
+func spellingWithCount(name string) *spelling {
+	if len(name) < len(byCountLength) {
+		for _, s := range byCountLength[len(name)] {
+			if s.count == name {
+				return s
+			}
+		}
+	}
+	return nil
+}
+
 // bucket returns the spelling of a steady quota whose fields have Limit,
 // Remaining and Reset in place of the pattern's star.
 func bucket(pattern string, unit Unit) spelling {
@@ -77,11 +98,12 @@ func (s *spelling) voidIn(h http.Header) bool {
 	return s.voidIf != "" && strings.EqualFold(first(h, s.voidIf), "true")
 }
 
-func (s *spelling) counts(h http.Header) counts {
+// counts reads the limit from h, and the rest from the text of the count field.
+func (s *spelling) counts(h http.Header, count string) counts {
 	if !s.usedOfLimit {
-		return parseCounts(first(h, s.limit), first(h, s.count))
+		return parseCounts(first(h, s.limit), count)
 	}
-	used, limit, _ := strings.Cut(first(h, s.count), "/")
+	used, limit, _ := strings.Cut(count, "/")
 	c := parseCounts(limit, used)
 	if !c.hasLimit || !c.hasRemaining {
 		return counts{}
