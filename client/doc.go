@@ -20,8 +20,8 @@
 //
 // # Retries
 //
-// A refusal is a 429, or a 403 that a rate limit explains. It is retried whatever
-// the method, and so is a 529. A 502, 503, 504 or network failure is
+// A refusal is a 429, or a 403 that a rate limit explains. It is retried
+// whatever the method, and so is a 529. A 502, 503, 504 or network failure is
 // retried if the request is idempotent. The wait is Retry-After, or else 1, 2,
 // 4, 8 seconds, plus a little jitter. When the attempts are used up, the body
 // cannot be sent again, or the wait is longer than the request can afford, the

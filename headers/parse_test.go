@@ -125,6 +125,7 @@ func parseCases() map[string]string {
 		"RateLimit: a;r=0, b;r=5\nRateLimit-Policy: a;q=9;qu=\"content-bytes\", b;q=7;qu=\"requests\"": "limit=7 remaining=5",
 		"RateLimit: \"a\";r=4\nRateLimit-Policy: \"a\";q=9,":                                           "remaining=4",
 
+		"retry-after-ms: 1A":               "",
 		"Retry-After: -5":                  "",
 		"Retry-After: soon":                "",
 		"Retry-After: 1e3":                 "",

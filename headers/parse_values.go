@@ -76,7 +76,10 @@ func parseDuration(text string) (time.Duration, bool) {
 
 func parseMillis(text string) (time.Duration, bool) {
 	whole, billionths, ok := parseDecimal(strings.TrimSpace(text))
-	return durationOf(whole/1000, whole%1000*1e6+billionths/1000), ok
+	if !ok {
+		return 0, false
+	}
+	return durationOf(whole/1000, whole%1000*1e6+billionths/1000), true
 }
 
 // parseDate reads HTTP's three forms of date, and RFC 3339.
