@@ -1,9 +1,6 @@
 package client
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // An audit finds the routes that do not spend a quota that has no name. If 10
 // reads and 10 writes have been answered and the reads' quota has fallen by only
@@ -42,9 +39,7 @@ func (a *audit) check(q *quota, r *reading, t *ticket) {
 	refilled := 1 + int(float64(q.capacity)*float64(r.received.Sub(a.start.received))/float64(max(q.period, time.Second)))
 	for suspect, answers := range a.suspects {
 		if answers > unexplained+refilled {
-			if !slices.Contains(suspect.apart, q) {
-				suspect.apart = append(suspect.apart, q)
-			}
+			suspect.letOff(q)
 			delete(a.suspects, suspect)
 		}
 	}

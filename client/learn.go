@@ -38,6 +38,9 @@ func (p *pacer) finish(t *ticket, o *outcome) (v verdict) {
 	if len(mentioned) > 0 || !o.failed && !o.Refused {
 		r = p.link(t.address, mentioned)
 	}
+	if t.asks && !o.failed && !o.Refused {
+		p.letOffSpent(t, o, r)
+	}
 	if !o.Refused {
 		p.countHidden(t, o, r)
 	}
@@ -102,6 +105,18 @@ func (p *pacer) reset(shown *headers.Quota, t *ticket, o *outcome) time.Time {
 	return o.received.Add(wait)
 }
 
+// letOffSpent is called for a request that passed although its wait was hopeless.
+// Its route cannot spend the spent quotas that it was only presumed to.
+func (p *pacer) letOffSpent(t *ticket, o *outcome, r *route) {
+	m := p.moment(o.received)
+	for _, q := range p.presumed {
+		if r.mayHide(q) && q.opening(t.cost, &m).hopeless {
+			r.letOff(q)
+			q.lastGuess = t.sent.Add(-askEvery) // this cost no refusal, so the next route may ask at once
+		}
+	}
+}
+
 // countHidden counts a request against the quotas that it may have spent without
 // saying so: all of them after a failure, or those that a tighter one can hide.
 func (p *pacer) countHidden(t *ticket, o *outcome, r *route) {
@@ -124,7 +139,7 @@ func (p *pacer) countHidden(t *ticket, o *outcome, r *route) {
 		}
 		if !o.failed {
 			q.audit.suspect(r, t)
-			q.forgetIfStale(t, o.received, p.config.MaxWait, slices.Contains(r.quotas, q))
+			q.forgetIfStale(t, o.received, p.config.MaxWait, r.shows(q))
 		}
 	}
 }
@@ -145,7 +160,11 @@ func (p *pacer) pass(t *ticket, r *route) {
 	p.failures = 0
 	p.stretch.passed++
 	p.hold.pass(t)
-	for _, q := range r.quotas {
-		q.hold.pass(t)
+	for q := range p.spentBy(r) {
+		// The route that was refused may never be called again. Once the quota's readings
+		// are forgotten, others have to lift its hold, or they would go singly for ever.
+		if r.shows(q) || len(q.readings) == 0 {
+			q.hold.pass(t)
+		}
 	}
 }

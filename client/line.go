@@ -154,6 +154,7 @@ func (l *line) consider(w *waiter, r *round) {
 	}
 	w.judged = true
 	o := l.pacer.opening(&w.claim, route, &r.moment)
+	asks := o.hopeless
 	switch {
 	case o.hopeless && o.askAt.After(r.now):
 		w.settle(done, &SpentError{Until: o.earliest})
@@ -181,6 +182,7 @@ func (l *line) consider(w *waiter, r *round) {
 	case l.pace == nil || w.state == paced || w.state == waiting && !r.paceIsBusy && l.pace.limiter.AllowN(r.now, 1):
 		l.pacer.send(&w.claim, r.now, &w.ticket)
 		l.pacer.count(&w.ticket, route)
+		w.ticket.asks = asks
 		w.settle(done, nil)
 	default:
 		if !r.paceIsBusy {

@@ -40,6 +40,7 @@ type ticket struct {
 	cost          Cost
 	sent          time.Time
 	answersBefore uint64
+	asks          bool // it went to find out whether a wait is still hopeless
 }
 
 // atEase reports that nothing is near to holding a request back, which spares
@@ -78,6 +79,9 @@ func (p *pacer) count(t *ticket, r *route) {
 		q.inFlight += q.units(t.cost)
 		q.hold.requests++
 		q.hold.lastSent = later(q.hold.lastSent, t.sent)
+		if !r.shows(q) {
+			q.lastGuess = later(q.lastGuess, t.sent)
+		}
 	}
 }
 
@@ -107,6 +111,10 @@ func (p *pacer) opening(c *claim, r *route, m *moment) opening {
 		o := q.opening(c.cost, m)
 		if q.spentForUnknownTime() {
 			o.best = later(o.best, p.otherFindings(m))
+		}
+		if o.hopeless && !r.shows(q) {
+			// The routes that are known to spend it must not take every chance to ask.
+			o.askAt = q.lastGuess.Add(askEvery)
 		}
 		all.include(&o)
 		all.queued = all.queued || q.awaited == p.round
@@ -169,7 +177,7 @@ func (p *pacer) send(c *claim, now time.Time, t *ticket) {
 	}
 	p.sends++
 	p.hold.lastSent = now
-	*t = ticket{p.sends, c.address, c.cost, now, p.answers}
+	*t = ticket{number: p.sends, address: c.address, cost: c.cost, sent: now, answersBefore: p.answers}
 	p.flights = append(p.flights, *t)
 }
 

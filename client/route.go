@@ -65,6 +65,17 @@ type route struct {
 	awaited uint64
 }
 
+// shows reports whether the route's answers have mentioned q. The route may be nil.
+func (r *route) shows(q *quota) bool { return r != nil && slices.Contains(r.quotas, q) }
+
+// letOff notes that the route does not spend q. Should that be wrong, its answers
+// show q as soon as it is their tightest.
+func (r *route) letOff(q *quota) {
+	if !slices.Contains(r.apart, q) {
+		r.apart = append(r.apart, q)
+	}
+}
+
 // mayHide reports whether the route may spend q although no answer has said so.
 // Many servers describe only a request's tightest quota. A route that has had
 // more left than q can ever hold does not spend q, or q would have been shown.
@@ -73,5 +84,5 @@ func (r *route) mayHide(q *quota) bool {
 		return true
 	}
 	outgrown := q.limit > 0 && r.mostRemaining >= q.limit && !q.countsTokens()
-	return !q.named() && !outgrown && !slices.Contains(r.quotas, q) && !slices.Contains(r.apart, q)
+	return !q.named() && !outgrown && !r.shows(q) && !slices.Contains(r.apart, q)
 }

@@ -1,0 +1,72 @@
+package client_test
+
+import (
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ratelayer/ratelayer/client"
+)
+
+// byPath is a server that has a script for each path.
+func byPath(scripts map[string]*script) *script {
+	return &script{start: time.Now(), Transport: client.New(client.Config{
+		NoJitter: true,
+		Base:     roundTripFunc(func(r *http.Request) (*http.Response, error) { return scripts[r.URL.Path].answer(r) }),
+	})}
+}
+
+func TestRouteThatPassesIsLetOffAQuotaThatIsSpentForLong(t *testing.T) {
+	for name, tc := range map[string]struct{ export, others reply }{
+		"Reset":                     {quota(10, 0, 86400), reply{}},
+		"a refusal":                 {quota(10, 0, 86400).with("Retry-After", "86400").saying(429, ""), reply{}},
+		"others have a small quota": {quota(1000, 0, 86400), quota(100, 99, 60)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				export := play(exact(), tc.export)
+				s := byPath(map[string]*script{"/export": export, "/users": play(exact(), tc.others), "/teams": play(exact(), tc.others)})
+				for second := range 600 {
+					_ = s.call(t, "GET /export") // it is first in line for each chance to find out
+					for _, other := range []string{"GET /users", "GET /teams"} {
+						if err := s.call(t, other); second >= 60 {
+							require.NoError(t, err, "%s after %d s", other, second)
+						}
+					}
+					time.Sleep(time.Second)
+				}
+				assert.LessOrEqual(t, len(export.arrivals), 10, "the spent route stays held")
+			})
+		})
+	}
+}
+
+func TestRoutesThatShareASpentQuotaSeldomAsk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := play(exact(), quota(10, 0, 86400).saying(429, ""))
+		for range 150 {
+			for letter := 'a'; letter <= 'z'; letter++ {
+				_ = s.call(t, "GET /"+string(letter))
+			}
+			time.Sleep(time.Second)
+		}
+		assert.Equal(t, seconds(0, 60, 60, 120, 120), s.arrivals)
+	})
+}
+
+func TestOldRefusalOfAnotherRouteDoesNotSerialiseRequests(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := byPath(map[string]*script{
+			"/login": play(exact(), quota(5, 0, 1).with("X-Should-Retry", "false").saying(429, "")),
+			"/":      play(exact(), reply{after: time.Second}),
+		})
+		require.NoError(t, s.call(t, "POST /login"))
+		time.Sleep(time.Hour)
+		s.get(t, 100)
+		assert.Less(t, s.elapsed()-time.Hour, 10*time.Second)
+	})
+}
