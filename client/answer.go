@@ -1,8 +1,6 @@
 package client
 
 import (
-	"bytes"
-	"io"
 	"net/http"
 	"slices"
 	"time"
@@ -66,24 +64,6 @@ func (a *Answer) readError(resp *http.Response, tightest headers.Quota) {
 	a.Refused = resp.StatusCode == http.StatusTooManyRequests || explained || a.RetryAfter > 0
 	if tightest.HasLimit && tightest.Limit == 0 && !tightest.HasReset && a.RetryAfter == 0 {
 		a.Final = true // nothing ever passes
-	}
-}
-
-// peek calls look, and then puts back what it read of the response's body.
-func peek(resp *http.Response, look func()) {
-	body := resp.Body
-	if body == nil {
-		look()
-		return
-	}
-	var read bytes.Buffer
-	resp.Body = io.NopCloser(io.TeeReader(body, &read))
-	look()
-	if resp.Body = body; read.Len() > 0 {
-		resp.Body = struct {
-			io.Reader
-			io.Closer
-		}{io.MultiReader(&read, body), body}
 	}
 }
 

@@ -2,7 +2,6 @@ package client
 
 import (
 	"bytes"
-	"io"
 	"net/http"
 	"slices"
 	"time"
@@ -42,15 +41,10 @@ func unannouncedLimitOf(h http.Header) unannouncedLimit {
 // waitIn returns the limit's wait if the response's body names it, or else 0.
 func (l unannouncedLimit) waitIn(resp *http.Response) time.Duration {
 	const searchedBytes = 1 << 10
-	body := resp.Body
-	if l.text == "" || body == nil {
+	if l.text == "" || resp.Body == nil {
 		return 0
 	}
-	giveUp := time.AfterFunc(drainTime, func() { body.Close() })
-	defer giveUp.Stop()
-	var text []byte
-	peek(resp, func() { text, _ = io.ReadAll(io.LimitReader(resp.Body, searchedBytes)) })
-	if !bytes.Contains(text, []byte(l.text)) {
+	if !bytes.Contains(startOfBody(resp, searchedBytes), []byte(l.text)) {
 		return 0
 	}
 	return l.wait
