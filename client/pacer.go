@@ -31,6 +31,7 @@ type pacer struct {
 	failures int           // since the last answer that was none
 	latency  time.Duration // of a recent success
 	round    uint64        // the number of the line's current round
+	lacking  []*quota      // those that held back a costly request at the last opening
 }
 
 // A ticket stands for a request in flight.
@@ -92,9 +93,9 @@ func (p *pacer) moment(now time.Time) moment {
 	return moment{now: now, maxWait: p.config.MaxWait, patience: patience, failing: p.failures > 0, clock: &p.clock}
 }
 
-// opening returns when a request may go. It marks the quotas that hold it back
-// as awaited, so that cheaper requests do not starve it.
+// opening returns when a request may go, and notes what it lacks for await.
 func (p *pacer) opening(c *claim, r *route, m *moment) opening {
+	p.lacking = p.lacking[:0]
 	if c.aloneAt != nil {
 		c.aloneAt.ramp = 1
 	}
@@ -119,7 +120,7 @@ func (p *pacer) opening(c *claim, r *route, m *moment) opening {
 		all.include(&o)
 		all.queued = all.queued || q.awaited == p.round
 		if !o.hopeless && later(o.earliest, o.safe).After(m.now) && (c.cost != Cost{} || c.aloneAt != nil) {
-			q.awaited = p.round
+			p.lacking = append(p.lacking, q)
 		}
 	}
 	return all
@@ -160,9 +161,13 @@ func (p *pacer) otherFindings(m *moment) (at time.Time) {
 	return at
 }
 
-// await notes that a request of the route has to wait in this round, so that
-// younger ones need not be considered. The route may be nil.
+// await notes that the request of the last opening stays in line in this round.
+// Younger ones of its route need not be considered, and cheaper ones must not
+// starve it of the quotas that it lacks. The route may be nil.
 func (p *pacer) await(r *route) {
+	for _, q := range p.lacking {
+		q.awaited = p.round
+	}
 	if r != nil {
 		r.awaited = p.round
 	}
