@@ -33,6 +33,7 @@ type atlas struct {
 	// The last route found is kept, because the next request is usually like it.
 	last      *route
 	lastShape uint64
+	edition   uint64 // rises whenever an address may have got another route
 
 	hasNames    bool
 	perResource bool // the server keeps its quotas for each resource
@@ -116,8 +117,16 @@ func (a *atlas) quota(shown *headers.Quota, at address, answer uint64) *quota {
 	}
 	q.mentioned = answer
 	a.hasNames = a.hasNames || q.named()
-	a.perResource = a.perResource || q.named() && shown.PerResource
+	if !a.perResource && q.named() && shown.PerResource {
+		a.perResource = true
+		a.rerouted()
+	}
 	return q
+}
+
+func (a *atlas) rerouted() {
+	a.last = nil
+	a.edition++
 }
 
 func (a *atlas) presume(q *quota) {
@@ -130,7 +139,7 @@ func (a *atlas) presume(q *quota) {
 func (a *atlas) forgetOldest(among []*quota) {
 	oldest := leastRecent(among)
 	delete(a.quotas, oldest.id)
-	a.last = nil
+	a.rerouted()
 	a.presumed = without(a.presumed, oldest)
 	for key, r := range a.routes {
 		r.apart = without(r.apart, oldest)
@@ -189,7 +198,8 @@ func (a *atlas) keep(key uint64, r *route) {
 		}
 		delete(a.routes, other)
 	}
-	a.routes[key], a.last = r, nil
+	a.routes[key] = r
+	a.rerouted()
 }
 
 func leastRecent(quotas []*quota) *quota {

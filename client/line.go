@@ -21,6 +21,12 @@ type line struct {
 	pacer   pacer
 	waiters []*waiter   // the oldest request first, so that a retry is not starved
 	alarm   *time.Timer // starts the next round
+	round   round       // the latest
+
+	// routes has the route of each waiter, and perhaps of some that have left. It
+	// is good for as long as the atlas stays at routesAsOf.
+	routes     map[*route]struct{}
+	routesAsOf uint64
 }
 
 // A claim is what a request asks of its line.
@@ -38,7 +44,7 @@ type waiter struct {
 
 	state  waiterState
 	reason Reason // empty until it has had to wait
-	judged bool   // its deadline has been checked once
+	round  uint64 // the last that considered it; its first checks its deadline
 	ticket ticket
 	err    error
 }
@@ -63,10 +69,10 @@ func (l *line) enter(ctx context.Context, c *claim, now time.Time, t *ticket) (R
 	}
 
 	w := l.join(ctx, c, now)
-	for l.advance(); w.state != done; {
+	for l.welcome(w); w.state != done; {
 		if err := l.await(ctx, w); err != nil && w.state != done {
 			w.state, w.err = done, err
-			l.advance()
+			l.advance(w)
 		}
 	}
 	*t = w.ticket
@@ -96,7 +102,7 @@ func (l *line) await(ctx context.Context, w *waiter) error {
 		l.mu.Lock()
 		if err == nil && w.state == pacing {
 			w.state = paced
-			l.advance()
+			l.advance(w)
 		}
 		return err
 	}
@@ -117,42 +123,104 @@ type round struct {
 	paceIsBusy bool
 }
 
-// advance lets go every waiter that can go, and sets the alarm for the rest.
-func (l *line) advance() {
-	if l.alarm != nil {
-		l.alarm.Stop()
+// welcome considers a waiter that has just joined. One that joins at the back
+// changes nothing for the others, so it is added to a round that is not yet over.
+func (l *line) welcome(w *waiter) {
+	r, last, now := &l.round, len(l.waiters)-1, time.Now()
+	if last == 0 || l.waiters[last] != w || !r.next.IsZero() && !r.next.After(now) {
+		l.advance(w)
+		return
 	}
+	r.now = now
+	if w.state != done {
+		l.consider(w, r)
+	}
+	if w.state == done {
+		l.waiters = slices.Delete(l.waiters, last, last+1)
+	} else {
+		l.routes[l.pacer.route(w.address)] = struct{}{}
+	}
+	l.setAlarm()
+}
+
+// advance lets go every waiter that can go, and sets the alarm for the rest. The
+// round ends early once all that are left must wait behind others, but not before
+// it has reached changed, which may be nil.
+func (l *line) advance(changed *waiter) {
+	defer l.setAlarm()
 	if len(l.waiters) == 0 {
 		return
 	}
-	r := round{moment: l.pacer.startRound(time.Now())}
-	l.waiters = slices.DeleteFunc(l.waiters, func(w *waiter) bool {
-		if w.state != done {
-			l.consider(w, &r)
+	l.round = round{moment: l.pacer.startRound(time.Now())}
+	if changed != nil && l.routes != nil {
+		l.routes[l.pacer.route(changed.address)] = struct{}{}
+	}
+	seen, current := 0, l.routes != nil && l.routesAsOf == l.pacer.edition
+	for _, w := range l.waiters {
+		if changed == nil && current && (l.round.paceIsBusy || l.pacer.awaitedRoutes == len(l.routes)) {
+			break
 		}
-		return w.state == done
-	})
-	if !r.next.IsZero() {
-		l.alarm = time.AfterFunc(r.next.Sub(r.now), func() {
+		if seen++; w.state != done {
+			l.consider(w, &l.round)
+		}
+		if w == changed {
+			changed = nil
+		}
+	}
+	if seen == len(l.waiters) {
+		defer l.listRoutes()
+	}
+
+	// Those that stay move back, so that the rest of the line need not move up.
+	front := seen
+	for _, w := range slices.Backward(l.waiters[:seen]) {
+		if w.state != done {
+			front--
+			l.waiters[front] = w
+		}
+	}
+	clear(l.waiters[:front])
+	l.waiters = l.waiters[front:]
+}
+
+func (l *line) listRoutes() {
+	if l.routes == nil {
+		l.routes = make(map[*route]struct{})
+	}
+	clear(l.routes)
+	l.routesAsOf = l.pacer.edition
+	var last *route
+	for i, w := range l.waiters {
+		if r := l.pacer.route(w.address); i == 0 || r != last {
+			l.routes[r], last = struct{}{}, r
+		}
+	}
+}
+
+func (l *line) setAlarm() {
+	if l.alarm != nil {
+		l.alarm.Stop()
+	}
+	if len(l.waiters) > 0 && !l.round.next.IsZero() {
+		l.alarm = time.AfterFunc(l.round.next.Sub(l.round.now), func() {
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			l.advance()
+			l.advance(nil)
 		})
 	}
 }
 
 func (l *line) consider(w *waiter, r *round) {
 	route := l.pacer.route(w.address)
-	if w.judged && w.state == waiting {
-		if l.pacer.isAwaited(route) {
+	before := w.round
+	if w.round = l.pacer.round; before > 0 && w.state == waiting {
+		if route != nil && route.awaited > before { // in this round, or one that ended early
 			w.reason = ReasonQuota
-			return
 		}
-		if r.paceIsBusy {
+		if l.pacer.isAwaited(route) || r.paceIsBusy {
 			return
 		}
 	}
-	w.judged = true
 	o := l.pacer.opening(&w.claim, route, &r.moment)
 	asks := o.hopeless
 	switch {
@@ -212,6 +280,6 @@ func (l *line) finish(t *ticket, o *outcome) verdict {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	v := l.pacer.finish(t, o)
-	l.advance()
+	l.advance(nil)
 	return v
 }

@@ -30,8 +30,10 @@ type pacer struct {
 	answers  uint64
 	failures int           // since the last answer that was none
 	latency  time.Duration // of a recent success
-	round    uint64        // the number of the line's current round
-	lacking  []*quota      // those that held back a costly request at the last opening
+
+	round         uint64   // the number of the line's current round
+	awaitedRoutes int      // how many have a request that waits in this round
+	lacking       []*quota // those that held back a costly request at the last opening
 }
 
 // A ticket stands for a request in flight.
@@ -63,6 +65,7 @@ func (p *pacer) atEase(c *claim, r *route) bool {
 // afresh, because an answer may have shown that they spend others than it seemed.
 func (p *pacer) startRound(now time.Time) moment {
 	p.round++
+	p.awaitedRoutes = 0
 	for _, q := range p.quotas {
 		q.inFlight, q.hold.requests = 0, 0
 	}
@@ -168,8 +171,9 @@ func (p *pacer) await(r *route) {
 	for _, q := range p.lacking {
 		q.awaited = p.round
 	}
-	if r != nil {
+	if r != nil && !p.isAwaited(r) {
 		r.awaited = p.round
+		p.awaitedRoutes++
 	}
 }
 
