@@ -120,7 +120,7 @@ func (q *quota) opening(cost Cost, m *moment) (o opening) {
 	}
 
 	if first.After(m.now) {
-		o.closeUntil(first, m.tooFar(first), q.hold.lastSent)
+		o.closeUntil(first, q.hold.futile || m.tooFar(first), q.hold.lastSent)
 	}
 	if !m.tooFar(enough) {
 		o.safe = later(o.safe, enough)

@@ -174,6 +174,8 @@ func TestRefusalThatNoWaitCuresCostsOneCallsAttempts(t *testing.T) {
 		"one after another":      {[]reply{bare}, 1, 16 * time.Second},
 		"at once":                {[]reply{bare}, 100, 6 * time.Second}, // on fake time they are all as old, and take turns
 		"with Retry-After":       {[]reply{refusal("20")}, 1, 100 * time.Second},
+		"with a Reset":           {[]reply{quota(9, 0, 15).saying(429, "")}, 1, 75 * time.Second},
+		"with a Reset, at once":  {[]reply{quota(9, 0, 15).saying(403, "")}, 100, 75 * time.Second},
 		"with none remaining":    {[]reply{quota(9, 0, -1).saying(429, "")}, 1, 16 * time.Second},
 		"after some have passed": {[]reply{{}, bare}, 1, 63 * time.Second},
 	} {
