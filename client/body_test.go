@@ -33,7 +33,7 @@ func TestSlowBodyOfAPlain403ReachesTheCallerWhole(t *testing.T) {
 		defer resp.Body.Close()
 		assert.Equal(t, time.Second, time.Since(start))
 		text, err := io.ReadAll(resp.Body)
-		assert.NoError(t, err)
+		require.NoError(t, err)
 		assert.Equal(t, "Resource not "+rest, string(text))
 	})
 }

@@ -36,7 +36,7 @@ func TestRequestThatGivesUpLeavesNobodyWaitingBehindIt(t *testing.T) {
 				})
 				synctest.Wait()
 				_, err := s.send(within(t, time.Hour, newRequest(t, http.MethodGet, "http://api.test/light", nil)))
-				assert.NoError(t, err)
+				require.NoError(t, err)
 				assert.Equal(t, time.Second, s.elapsed())
 				wg.Wait()
 			})
