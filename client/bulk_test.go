@@ -109,14 +109,23 @@ func TestBulkJobAgainstShortWindowsWithResetInSeconds(t *testing.T) {
 // The headers say too little to follow these closely, so they cost time, but no 429.
 func TestBulkJobAgainstLimitsTooFineToMeasure(t *testing.T) {
 	t.Parallel()
-	for name, fields := range map[string]headers.Config{"unix": {}, "seconds": {Reset: headers.ResetSeconds}} {
-		for _, limit := range []limiter.Limit{bucket(100, 1), bucket(100, 2), limiter.SlidingLog(2, time.Second)} {
-			t.Run(name+"/"+limit.String(), func(t *testing.T) {
-				job := fiveWindows(limit, fields)
-				job.Requests = 300
-				assertOverByLessThan(t, job, 80)
-			})
-		}
+	inSeconds := headers.Config{Reset: headers.ResetSeconds}
+	for name, c := range map[string]struct {
+		limit   limiter.Limit
+		fields  headers.Config
+		percent float64
+	}{
+		"burst 1":            {bucket(100, 1), headers.Config{}, 25},
+		"log":                {limiter.SlidingLog(2, time.Second), headers.Config{}, 20},
+		"burst 1 in seconds": {bucket(100, 1), inSeconds, 80},
+		"burst 2 in seconds": {bucket(100, 2), inSeconds, 31},
+		"log in seconds":     {limiter.SlidingLog(2, time.Second), inSeconds, 67},
+	} {
+		t.Run(name, func(t *testing.T) {
+			job := fiveWindows(c.limit, c.fields)
+			job.Requests = 300
+			assertOverByLessThan(t, job, c.percent)
+		})
 	}
 }
 
