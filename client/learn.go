@@ -112,7 +112,7 @@ func (p *pacer) letOffSpent(t *ticket, o *outcome, r *route) {
 	for _, q := range p.presumed {
 		if r.mayHide(q) && q.opening(t.cost, &m).hopeless {
 			r.letOff(q)
-			q.lastGuess = t.sent.Add(-askEvery) // this cost no refusal, so the next route may ask at once
+			q.lastGuess = time.Time{} // this cost no refusal, so the next route may ask at once
 		}
 	}
 }

@@ -64,7 +64,7 @@ func (l *line) enter(ctx context.Context, c *claim, now time.Time, t *ticket) (R
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if r := l.pacer.route(c.address); len(l.waiters) == 0 && l.pacer.atEase(c, r) && (l.pace == nil || l.pace.limiter.AllowN(now, 1)) {
-		l.pacer.send(c, now, t)
+		l.pacer.send(c, now, false, t)
 		return "", nil
 	}
 
@@ -248,9 +248,8 @@ func (l *line) consider(w *waiter, r *round) {
 			r.next = o.best
 		}
 	case l.pace == nil || w.state == paced || w.state == waiting && !r.paceIsBusy && l.pace.limiter.AllowN(r.now, 1):
-		l.pacer.send(&w.claim, r.now, &w.ticket)
+		l.pacer.send(&w.claim, r.now, asks, &w.ticket)
 		l.pacer.count(&w.ticket, route)
-		w.ticket.asks = asks
 		w.settle(done, nil)
 	default:
 		if !r.paceIsBusy {

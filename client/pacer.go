@@ -67,7 +67,7 @@ func (p *pacer) startRound(now time.Time) moment {
 	p.round++
 	p.awaitedRoutes = 0
 	for _, q := range p.quotas {
-		q.inFlight, q.hold.requests = 0, 0
+		q.inFlight, q.hold.requests, q.guessing = 0, 0, false
 	}
 	p.hold.requests = 0
 	for i := range p.flights {
@@ -83,8 +83,8 @@ func (p *pacer) count(t *ticket, r *route) {
 		q.inFlight += q.units(t.cost)
 		q.hold.requests++
 		q.hold.lastSent = later(q.hold.lastSent, t.sent)
-		if !r.shows(q) {
-			q.lastGuess = later(q.lastGuess, t.sent)
+		if t.asks && !r.shows(q) {
+			q.lastGuess, q.guessing = later(q.lastGuess, t.sent), true
 		}
 	}
 }
@@ -117,8 +117,7 @@ func (p *pacer) opening(c *claim, r *route, m *moment) opening {
 			o.best = later(o.best, p.otherFindings(m))
 		}
 		if o.hopeless && !r.shows(q) {
-			// The routes that are known to spend it must not take every chance to ask.
-			o.askAt = q.lastGuess.Add(askEvery)
+			o = q.openingForGuess(o.earliest, m)
 		}
 		all.include(&o)
 		all.queued = all.queued || q.awaited == p.round
@@ -127,6 +126,18 @@ func (p *pacer) opening(c *claim, r *route, m *moment) opening {
 		}
 	}
 	return all
+}
+
+// openingForGuess is for a route that may not spend q, which is spent until the
+// given time. Such routes fail only for a while after a guess has not passed.
+func (q *quota) openingForGuess(until time.Time, m *moment) opening {
+	switch due := m.overdue(q.lastGuess); {
+	case !q.guessing:
+		return opening{earliest: until, hopeless: true, askAt: q.lastGuess.Add(askEvery)}
+	case due.After(m.now):
+		return opening{safe: due}
+	}
+	return opening{earliest: until, hopeless: true}
 }
 
 // scout returns the request in flight whose answer will tell the quotas of an
@@ -180,13 +191,13 @@ func (p *pacer) await(r *route) {
 func (p *pacer) isAwaited(r *route) bool { return r != nil && r.awaited == p.round }
 
 // send puts a request in flight, and fills in its ticket.
-func (p *pacer) send(c *claim, now time.Time, t *ticket) {
+func (p *pacer) send(c *claim, now time.Time, asks bool, t *ticket) {
 	if len(p.flights) == 0 && (p.stretch.last > 0 || p.stretch.ended) {
 		p.stretch.resume(now.Sub(p.hold.lastSent))
 	}
 	p.sends++
 	p.hold.lastSent = now
-	*t = ticket{number: p.sends, address: c.address, cost: c.cost, sent: now, answersBefore: p.answers}
+	*t = ticket{number: p.sends, address: c.address, cost: c.cost, sent: now, answersBefore: p.answers, asks: asks}
 	p.flights = append(p.flights, *t)
 }
 

@@ -2,6 +2,7 @@ package client_test
 
 import (
 	"net/http"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -33,13 +34,40 @@ func TestRouteThatPassesIsLetOffAQuotaThatIsSpentForLong(t *testing.T) {
 				for second := range 600 {
 					_ = s.call(t, "GET /export") // it is first in line for each chance to find out
 					for _, other := range []string{"GET /users", "GET /teams"} {
-						if err := s.call(t, other); second >= 60 {
-							require.NoError(t, err, "%s after %d s", other, second)
-						}
+						require.NoError(t, s.call(t, other), "%s after %d s", other, second)
 					}
 					time.Sleep(time.Second)
 				}
 				assert.LessOrEqual(t, len(export.arrivals), 10, "the spent route stays held")
+			})
+		})
+	}
+}
+
+func TestConcurrentRequestsAwaitTheGuessAtASpentQuota(t *testing.T) {
+	spent := quota(10, 0, 86400)
+	for name, tc := range map[string]struct {
+		reply reply
+		takes time.Duration
+		sent  int
+	}{
+		"it passes":        {reply{}, 100 * ms, 20},
+		"it passes slowly": {reply{}, 5 * time.Second, 20},
+		"it is refused":    {spent.saying(429, ""), 100 * ms, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				tc.reply.after = tc.takes
+				others := play(exact(), tc.reply)
+				s := byPath(map[string]*script{"/export": play(exact(), spent), "/": others})
+				require.NoError(t, s.call(t, "GET /export"))
+				var wg sync.WaitGroup
+				for range 20 {
+					wg.Go(func() { _ = s.call(t, "GET /") })
+				}
+				wg.Wait()
+				assert.Len(t, others.arrivals, tc.sent)
+				assert.LessOrEqual(t, s.elapsed(), 2*tc.takes)
 			})
 		})
 	}
@@ -54,7 +82,7 @@ func TestRoutesThatShareASpentQuotaSeldomAsk(t *testing.T) {
 			}
 			time.Sleep(time.Second)
 		}
-		assert.Equal(t, seconds(0, 60, 60, 120, 120), s.arrivals)
+		assert.Equal(t, seconds(0, 0, 60, 60, 120, 120), s.arrivals)
 	})
 }
 

@@ -51,8 +51,10 @@ type quota struct {
 	awaited   uint64 // the last round of the line in which a request waited for it
 	mentioned uint64 // the number of the last answer that did
 	families  int    // how many have mentioned it
-	// lastGuess is when a request last went that is only presumed to spend it.
+	// A guess is a request that goes while the quota is spent for long, because its
+	// route is only presumed to spend it. lastGuess is zero if the last one passed.
 	lastGuess time.Time
+	guessing  bool // one is in flight
 }
 
 // A reading is what one answer said about a quota.
@@ -164,9 +166,6 @@ func (q *quota) spacing(left, units int, clock *serverClock) time.Duration {
 // group's requests are still in flight.
 func (q *quota) record(shown *headers.Quota, r reading, t *ticket, o *outcome, clock *serverClock, others int) {
 	q.limit = shown.Limit
-	if q.lastGuess.IsZero() {
-		q.lastGuess = r.received
-	}
 	q.capacity = max(q.capacity, r.remaining+1)
 	if q.countsTokens() && r.remaining%1000 == 0 && r.remaining < q.limit {
 		r.remaining = max(r.remaining-500, 0) // Anthropic rounds to the nearest thousand
