@@ -98,6 +98,13 @@ func (a *atlas) spentBy(r *route) iter.Seq[*quota] {
 	}
 }
 
+// onlyPresumes reports that no answer has tied an address to q, which its route r
+// is taken to spend. The family's word is enough for a quota that has a name.
+func (a *atlas) onlyPresumes(at address, r *route, q *quota) bool {
+	shape, _ := a.keys(at)
+	return !r.shows(q) || !q.named() && a.routes[shape] != r
+}
+
 // quota returns the quota that an answer describes, adding it if it is new.
 func (a *atlas) quota(shown *headers.Quota, at address, answer uint64) *quota {
 	id := idOf(shown, at)
@@ -149,15 +156,16 @@ func (a *atlas) forgetOldest(among []*quota) {
 	}
 }
 
-// link notes that an answer from an address mentioned the quotas, and returns
-// the address's route.
-func (a *atlas) link(at address, mentioned []*quota) *route {
-	shape, family := a.keys(at)
+// link notes that the answer to a request mentioned the quotas, and returns the
+// request's route.
+func (a *atlas) link(t *ticket, mentioned []*quota) *route {
+	shape, family := a.keys(t.address)
 	r := a.routes[shape]
 	if r == nil {
-		// Paths are countless, so only those that differ from their family are kept.
+		// Paths are countless, so only those that differ from their family are kept,
+		// and those that went to find out, so that they leave the next guess to others.
 		kin := a.routes[family]
-		if kin != nil && slices.Equal(kin.quotas, mentioned) {
+		if kin != nil && !t.asks && slices.Equal(kin.quotas, mentioned) {
 			return kin
 		}
 		r = new(route)

@@ -36,7 +36,7 @@ func (p *pacer) finish(t *ticket, o *outcome) (v verdict) {
 	mentioned, blamed := p.record(t, o)
 	r := p.route(t.address)
 	if len(mentioned) > 0 || !o.failed && !o.Refused {
-		r = p.link(t.address, mentioned)
+		r = p.link(t, mentioned)
 	}
 	if t.asks && !o.failed && !o.Refused {
 		p.letOffSpent(t, o, r)

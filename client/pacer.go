@@ -83,7 +83,7 @@ func (p *pacer) count(t *ticket, r *route) {
 		q.inFlight += q.units(t.cost)
 		q.hold.requests++
 		q.hold.lastSent = later(q.hold.lastSent, t.sent)
-		if t.asks && !r.shows(q) {
+		if t.asks && p.onlyPresumes(t.address, r, q) {
 			q.lastGuess, q.guessing = later(q.lastGuess, t.sent), true
 		}
 	}
@@ -116,7 +116,7 @@ func (p *pacer) opening(c *claim, r *route, m *moment) opening {
 		if q.spentForUnknownTime() {
 			o.best = later(o.best, p.otherFindings(m))
 		}
-		if o.hopeless && !r.shows(q) {
+		if o.hopeless && p.onlyPresumes(c.address, r, q) {
 			o = q.openingForGuess(o.earliest, m)
 		}
 		all.include(&o)

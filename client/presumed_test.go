@@ -30,10 +30,10 @@ func TestRouteThatPassesIsLetOffAQuotaThatIsSpentForLong(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				export := play(exact(), tc.export)
-				s := byPath(map[string]*script{"/export": export, "/users": play(exact(), tc.others), "/teams": play(exact(), tc.others)})
+				s := byPath(map[string]*script{"/export": export, "/users": play(exact(), tc.others), "/export/status": play(exact(), tc.others)})
 				for second := range 600 {
 					_ = s.call(t, "GET /export") // it is first in line for each chance to find out
-					for _, other := range []string{"GET /users", "GET /teams"} {
+					for _, other := range []string{"GET /users", "GET /export/status"} {
 						require.NoError(t, s.call(t, other), "%s after %d s", other, second)
 					}
 					time.Sleep(time.Second)
@@ -42,6 +42,21 @@ func TestRouteThatPassesIsLetOffAQuotaThatIsSpentForLong(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestPathsThatShareASpentQuotaLeaveTheNextGuessToOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		spent := play(exact(), quota(10, 0, 86400).saying(429, ""))
+		s := byPath(map[string]*script{"/export": spent, "/export/all": spent, "/export/status": play(exact(), reply{})})
+		for second := range 180 {
+			_ = s.call(t, "GET /export")
+			_ = s.call(t, "GET /export/all")
+			if err := s.call(t, "GET /export/status"); second >= 60 {
+				require.NoError(t, err, "after %d s", second)
+			}
+			time.Sleep(time.Second)
+		}
+	})
 }
 
 func TestConcurrentRequestsAwaitTheGuessAtASpentQuota(t *testing.T) {
