@@ -42,7 +42,7 @@ func (c *Choice) Has(wildcard string) bool {
 // Winners appends the index of the pattern that wins each reading of r, each index once.
 // Nearly every request has one reading, and so one winner.
 func (c *Choice) Winners(r *http.Request, winners []int) []int {
-	c.eachWinner(r, func(i int, _ string) {
+	c.eachWinner(r, func(i int, _ string, _ bool) {
 		if !slices.Contains(winners, i) {
 			winners = append(winners, i)
 		}
@@ -67,14 +67,17 @@ func (c *Choice) Value(r *http.Request, wildcard string) (v param.Value) {
 	if len(r.URL.Path) > MaxReadPath {
 		v.AddDoubtful()
 	}
-	c.eachWinner(r, func(i int, path string) {
+	c.eachWinner(r, func(i int, path string, plain bool) {
 		p := &c.patterns[i]
 		at := slices.Index(p.names, wildcard)
-		if at < 0 {
-			return
-		}
-		if text := p.valueAt(at, path); text != "" && text != "." && text != ".." {
-			v.Add(text)
+		switch {
+		case at < 0:
+		case plain && p.ending == bare && at == len(p.segments)-1: // the usual case, which needs no walk
+			v.Add(usualID(path[strings.LastIndexByte(path, '/')+1:]))
+		default:
+			if text := p.valueAt(at, path); text != "" && text != "." && text != ".." {
+				v.Add(text)
+			}
 		}
 	})
 	return v
@@ -97,8 +100,9 @@ func (p *pattern) valueAt(at int, path string) string {
 }
 
 // eachWinner calls won with the pattern that wins each reading, and that reading's path.
-// A path without its format comes as the path that it was cut from.
-func (c *Choice) eachWinner(r *http.Request, won func(i int, path string)) {
+// A path without its format comes as the path that it was cut from. A plain path has no
+// other reading, and needs no decoding or cutting.
+func (c *Choice) eachWinner(r *http.Request, won func(i int, path string, plain bool)) {
 	t := &c.table
 	if t.Empty() || len(r.URL.Path) > MaxReadPath {
 		return
@@ -108,7 +112,7 @@ func (c *Choice) eachWinner(r *http.Request, won func(i int, path string)) {
 	if host == nil && isPlain(r.URL) {
 		best := s.best(t.anyHost, r.URL.Path)
 		if best >= 0 && !s.stretched && (!s.metMethod || len(c.patterns) == 1 || methodOverride(r) == "") {
-			won(best, r.URL.Path)
+			won(best, r.URL.Path, true)
 			return
 		}
 	}
@@ -129,14 +133,14 @@ func (c *Choice) eachWinner(r *http.Request, won func(i int, path string)) {
 	}
 }
 
-func (c *Choice) eachWinnerOf(path string, s *search, host *node, agreed bool, won func(int, string)) {
+func (c *Choice) eachWinnerOf(path string, s *search, host *node, agreed bool, won func(int, string, bool)) {
 	try := func(spelling string) (best int) {
 		if best = s.best(host, spelling); best >= 0 {
-			won(best, path)
+			won(best, path, false)
 		}
 		if best < 0 || !agreed {
 			if other := s.best(c.table.anyHost, spelling); other >= 0 {
-				won(other, path)
+				won(other, path, false)
 				best = max(best, other)
 			}
 		}
