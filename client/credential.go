@@ -68,15 +68,14 @@ func namesCredential(name string) bool {
 	endsIn := func(end string) bool {
 		return len(name) >= len(end) && strings.EqualFold(name[len(name)-len(end):], end)
 	}
-	if !slices.ContainsFunc(credentialEndings, endsIn) {
-		return slices.ContainsFunc(credentialNames, endsIn)
-	}
-	return slices.ContainsFunc(credentialNames, endsIn) || slices.ContainsFunc(credentialWords, func(word string) bool {
+	hasWord := func(word string) bool {
 		for i := range len(name) - len(word) + 1 {
 			if strings.EqualFold(name[i:i+len(word)], word) {
 				return true
 			}
 		}
 		return false
-	})
+	}
+	return slices.ContainsFunc(credentialNames, endsIn) ||
+		slices.ContainsFunc(credentialEndings, endsIn) && slices.ContainsFunc(credentialWords, hasWord)
 }
