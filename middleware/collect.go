@@ -40,8 +40,7 @@ func (x *exchange) collect(r *http.Request) {
 
 // addIfMet makes the checks of a layer whose routes and methods match, unless its condition is false.
 func (x *exchange) addIfMet(l *layer, r *http.Request) {
-	if l.lends && pathValueExists.Load() {
-		lent := l.lend(r)
+	if lent := l.lend(r); lent != nil {
 		defer takeBack(r, lent)
 		r = lent
 	}

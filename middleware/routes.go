@@ -113,8 +113,12 @@ func (c *routedRequest) Value(key any) any {
 	return c.Context.Value(key)
 }
 
-// lend returns a copy of r in which PathValue finds the layer's routes. Call takeBack afterwards.
+// lend returns a copy of r in which PathValue finds the layer's routes, or nil if
+// nothing could ask for them. Call takeBack after using a copy.
 func (l *layer) lend(r *http.Request) *http.Request {
+	if !l.lends || !pathValueExists.Load() {
+		return nil
+	}
 	routed := &routedRequest{Context: r.Context(), choice: l.choice}
 	routed.request = *r.WithContext(routed)
 	return &routed.request

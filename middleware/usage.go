@@ -115,8 +115,7 @@ func (m *Middleware) Usage(r *http.Request) ([]LayerResult, error) {
 
 // addStanding makes the checks that tell where r's caller stands in a layer, if it knows them.
 func (x *exchange) addStanding(l *layer, r *http.Request) {
-	if l.lends && pathValueExists.Load() {
-		lent := l.lend(r)
+	if lent := l.lend(r); lent != nil {
 		defer takeBack(r, lent)
 		r = lent
 	}
