@@ -34,16 +34,16 @@ const (
 )
 
 // interpret reads a response that arrived at now.
-func (c *Config) interpret(resp *http.Response, now time.Time) Answer {
+func (c *Config) interpret(resp *http.Response, unannounced *unannouncedLimit, now time.Time) Answer {
 	a := Answer{Final: resp.Header.Get("X-Should-Retry") == "false"}
 	if !fromCache(resp) {
 		a.Quotas = headers.ParseAll(resp.Header, now)
 	}
-	if q := unannouncedLimitOf(resp.Header).quota; q.HasLimit {
-		a.Quotas = append(a.Quotas, q)
+	if unannounced.quota.HasLimit {
+		a.Quotas = append(a.Quotas, unannounced.quota)
 	}
 	if resp.StatusCode >= http.StatusBadRequest {
-		a.readError(resp, headers.Parse(resp.Header, now))
+		a.readError(resp, unannounced, headers.Parse(resp.Header, now))
 	}
 	if c.Interpret != nil {
 		peek(resp, func() { c.Interpret(resp, &a) })
@@ -52,14 +52,14 @@ func (c *Config) interpret(resp *http.Response, now time.Time) Answer {
 	return a
 }
 
-func (a *Answer) readError(resp *http.Response, tightest headers.Quota) {
+func (a *Answer) readError(resp *http.Response, unannounced *unannouncedLimit, tightest headers.Quota) {
 	a.RetryAfter = tightest.RetryAfter
 	if resp.StatusCode != http.StatusTooManyRequests && resp.StatusCode != http.StatusForbidden {
 		return
 	}
 	explained := tightest.HasRetryAfter || tightest.HasRemaining && tightest.Remaining == 0
 	if !explained {
-		a.RetryAfter = unannouncedLimitOf(resp.Header).waitIn(resp)
+		a.RetryAfter = unannounced.waitIn(resp)
 	}
 	a.Refused = resp.StatusCode == http.StatusTooManyRequests || explained || a.RetryAfter > 0
 	if tightest.HasLimit && tightest.Limit == 0 && !tightest.HasReset && a.RetryAfter == 0 {

@@ -7,6 +7,13 @@ import (
 	"time"
 )
 
+// A body is read before a retry so that its connection can be used again, but
+// not at any price.
+const (
+	drainBytes = 64 << 10
+	drainTime  = time.Second
+)
+
 // peek calls look, and then puts back what it read of the response's body.
 func peek(resp *http.Response, look func()) {
 	body := resp.Body
@@ -69,3 +76,44 @@ func (b *readAhead) Read(p []byte) (int, error) {
 	}
 	return b.ReadCloser.Read(p)
 }
+
+// rewound returns a request like r whose body is unread, or nil if there is no
+// way to get the body again.
+func rewound(r *http.Request) *http.Request {
+	if r.Body == nil || r.Body == http.NoBody {
+		return r
+	}
+	if r.GetBody == nil {
+		return nil
+	}
+	body, err := r.GetBody()
+	if err != nil {
+		return nil
+	}
+	again := *r
+	again.Body = body
+	return &again
+}
+
+// release frees the connection of a response that is about to be retried. What
+// could be read of its body stays readable, in case the retry cannot be sent.
+func release(resp *http.Response) {
+	if resp == nil || resp.Body == nil {
+		return
+	}
+	body := resp.Body
+	giveUp := time.AfterFunc(drainTime, func() { body.Close() })
+	text, err := io.ReadAll(io.LimitReader(body, drainBytes))
+	if giveUp.Stop() {
+		body.Close()
+	}
+	var kept io.Reader = bytes.NewReader(text)
+	if err != nil || len(text) == drainBytes {
+		kept = io.MultiReader(kept, cutShort{})
+	}
+	resp.Body = io.NopCloser(kept)
+}
+
+type cutShort struct{}
+
+func (cutShort) Read([]byte) (int, error) { return 0, io.ErrUnexpectedEOF }

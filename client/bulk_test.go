@@ -75,15 +75,34 @@ func assertOverByLessThan(t *testing.T, job bulktest.Job, percent float64) {
 	}
 }
 
+var inSeconds = headers.Config{Reset: headers.ResetSeconds}
+
+// longJob has 300 requests, or 30 seconds' worth if that is more.
+func longJob(limit limiter.Limit, fields headers.Config) bulktest.Job {
+	job := fiveWindows(limit, fields)
+	job.Requests = max(300, int(time.Duration(limit.Count())*30*time.Second/limit.Period()))
+	return job
+}
+
 func TestBulkJobAgainstLimitsFinerThanReset(t *testing.T) {
 	t.Parallel()
+	limits := []limiter.Limit{
+		bucket(20, 1), bucket(30, 1), bucket(60, 1), limiter.SlidingLog(1, time.Second), limiter.FixedWindow(1, 2*time.Second),
+		bucket(100, 2), bucket(120, 2), bucket(300, 3), limiter.TokenBucket(10, time.Second),
+	}
+	for _, window := range []func(int, time.Duration) limiter.Limit{limiter.FixedWindow, limiter.AnchoredWindow, limiter.SlidingLog, limiter.SlidingWindow} {
+		limits = append(limits, window(2, time.Second), window(3, time.Second), window(10, time.Second), window(10, 2*time.Second), window(20, 5*time.Second))
+	}
+	for _, limit := range limits {
+		t.Run(limit.String(), func(t *testing.T) { assertOverByLessThan(t, longJob(limit, headers.Config{}), 15) })
+		t.Run(limit.String()+" in seconds", func(t *testing.T) { assertOverByLessThan(t, longJob(limit, inSeconds), 15) })
+	}
+}
+
+func TestBulkJobAgainstFineLimitsOfOtherSizes(t *testing.T) {
+	t.Parallel()
 	for _, limit := range []limiter.Limit{
-		bucket(30, 1), bucket(60, 1), bucket(100, 2), limiter.SlidingLog(10, time.Second),
-		bucket(20, 1), bucket(45, 1), bucket(55, 1), bucket(120, 2), bucket(300, 3),
-		limiter.SlidingLog(1, time.Second), limiter.SlidingLog(3, time.Second), limiter.SlidingLog(20, 2*time.Second),
-		limiter.AnchoredWindow(10, time.Second), limiter.AnchoredWindow(5, 3*time.Second),
-		limiter.FixedWindow(10, time.Second), limiter.FixedWindow(1, 2*time.Second), limiter.FixedWindow(10, 2*time.Second),
-		limiter.TokenBucket(10, time.Second), limiter.SlidingWindow(10, time.Second),
+		bucket(45, 1), bucket(55, 1), limiter.SlidingLog(20, 2*time.Second), limiter.AnchoredWindow(5, 3*time.Second),
 	} {
 		t.Run(limit.String(), func(t *testing.T) {
 			job := fiveWindows(limit, headers.Config{})
@@ -91,41 +110,31 @@ func TestBulkJobAgainstLimitsFinerThanReset(t *testing.T) {
 			assertOverByLessThan(t, job, 15)
 		})
 	}
-}
-
-func TestBulkJobAgainstShortWindowsWithResetInSeconds(t *testing.T) {
-	t.Parallel()
 	for _, limit := range []limiter.Limit{
-		limiter.FixedWindow(10, time.Second), limiter.AnchoredWindow(10, 2*time.Second), limiter.FixedWindow(10, 3*time.Second), limiter.SlidingLog(20, 2*time.Second), limiter.SlidingWindow(20, 5*time.Second),
+		limiter.FixedWindow(10, 3*time.Second), limiter.SlidingLog(20, 2*time.Second), limiter.SlidingWindow(20, 5*time.Second),
 	} {
-		t.Run(limit.String(), func(t *testing.T) {
-			job := fiveWindows(limit, headers.Config{Reset: headers.ResetSeconds})
+		t.Run(limit.String()+" in seconds", func(t *testing.T) {
+			job := fiveWindows(limit, inSeconds)
 			job.Requests = 600
 			assertOverByLessThan(t, job, 15)
 		})
 	}
 }
 
-// The headers say too little to follow these closely, so they cost time, but no 429.
+// The transport sends only what it can show to be safe, so these cost time, but no 429.
 func TestBulkJobAgainstLimitsTooFineToMeasure(t *testing.T) {
 	t.Parallel()
-	inSeconds := headers.Config{Reset: headers.ResetSeconds}
 	for name, c := range map[string]struct {
 		limit   limiter.Limit
 		fields  headers.Config
 		percent float64
 	}{
 		"burst 1":            {bucket(100, 1), headers.Config{}, 25},
-		"log":                {limiter.SlidingLog(2, time.Second), headers.Config{}, 20},
 		"burst 1 in seconds": {bucket(100, 1), inSeconds, 80},
-		"burst 2 in seconds": {bucket(100, 2), inSeconds, 31},
-		"log in seconds":     {limiter.SlidingLog(2, time.Second), inSeconds, 67},
+		"burst 2":            {bucket(200, 2), headers.Config{}, 25},
+		"a window of 1.5 s":  {limiter.SlidingLog(10, 1500*time.Millisecond), headers.Config{}, 45},
 	} {
-		t.Run(name, func(t *testing.T) {
-			job := fiveWindows(c.limit, c.fields)
-			job.Requests = 300
-			assertOverByLessThan(t, job, c.percent)
-		})
+		t.Run(name, func(t *testing.T) { assertOverByLessThan(t, longJob(c.limit, c.fields), c.percent) })
 	}
 }
 

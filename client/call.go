@@ -68,8 +68,9 @@ func (c *call) finish(r *http.Request, t *ticket, resp *http.Response) {
 	o := outcome{received: time.Now(), answered: resp != nil}
 	c.status = 0
 	if o.answered {
-		c.status, o.Answer = resp.StatusCode, c.config.interpret(resp, o.received)
-		o.stretch = unannouncedLimitOf(resp.Header).stretch
+		unannounced := unannouncedLimitOf(resp.Header)
+		c.status, o.stretch = resp.StatusCode, unannounced.stretch
+		o.Answer = c.config.interpret(resp, &unannounced, o.received)
 	}
 	o.failed = !o.Refused && (!o.answered || c.status >= http.StatusInternalServerError)
 	o.abandoned = !o.answered && errors.Is(r.Context().Err(), context.Canceled)

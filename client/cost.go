@@ -71,3 +71,23 @@ func (u *usualCost) add(fall int) {
 	u.samples = min(u.samples+1, remembered)
 	u.mean += (float64(fall) - u.mean) / float64(u.samples)
 }
+
+// learnCost works out from a new reading what requests take from a token quota.
+func (q *quota) learnCost(r *reading) {
+	if !q.countsTokens() {
+		return
+	}
+	if len(q.readings) == 0 {
+		// Others may have spent most of what is missing, so this guess stops no request.
+		q.usual = usualCost{mean: float64(min(q.limit-r.remaining, r.remaining/4))}
+		return
+	}
+	if !q.lowest().reset.IsZero() && !r.received.Before(q.lowest().reset) {
+		return // there is no telling what came back meanwhile
+	}
+	before := q.lowest().remaining
+	if q.steadiness.possible() {
+		before = q.levelAt(r.received)
+	}
+	q.usual.add(max(before-r.remaining, 0))
+}

@@ -59,15 +59,12 @@ func (q *quota) step() time.Duration {
 
 // spacing returns the time to leave before one of the last few requests. The
 // very last waits for more than a step, so a quota that refills steadily never
-// runs out. A span that has been measured is always enough.
-func (c *courtesy) spacing(q *quota, left int, span time.Duration) time.Duration {
+// runs out.
+func (c *courtesy) spacing(q *quota, left int) time.Duration {
 	if left > few {
 		return 0
 	}
 	last := time.Duration(float64(q.step()) * 1.25 * (1 - c.haste))
-	if span > 0 {
-		last = min(last, span)
-	}
 	return last / time.Duration(left*left*left)
 }
 

@@ -84,7 +84,7 @@ func (p *pacer) record(t *ticket, o *outcome) (mentioned []*quota, blamed *quota
 			continue
 		}
 		r := reading{remaining: shown.Remaining, reset: p.reset(shown, t, o), received: o.received, answer: p.answers}
-		q.record(shown, r, t, o, &p.clock, len(p.flights))
+		q.record(shown, r, t, o, len(p.flights))
 		q.hold.lastSent = later(q.hold.lastSent, t.sent)
 		if blamed == nil && (shown.Remaining < q.units(t.cost) || shown.PerResource) {
 			blamed = q
@@ -105,18 +105,6 @@ func (p *pacer) reset(shown *headers.Quota, t *ticket, o *outcome) time.Time {
 	return o.received.Add(wait)
 }
 
-// letOffSpent is called for a request that passed although its wait was hopeless.
-// Its route cannot spend the spent quotas that it was only presumed to.
-func (p *pacer) letOffSpent(t *ticket, o *outcome, r *route) {
-	m := p.moment(o.received)
-	for _, q := range p.presumed {
-		if r.mayHide(q) && q.opening(t.cost, &m).hopeless {
-			r.letOff(q)
-			q.lastGuess = time.Time{} // this cost no refusal, so the next route may ask at once
-		}
-	}
-}
-
 // countHidden counts a request against the quotas that it may have spent without
 // saying so: all of them after a failure, or those that a tighter one can hide.
 func (p *pacer) countHidden(t *ticket, o *outcome, r *route) {
@@ -135,7 +123,7 @@ func (p *pacer) countHidden(t *ticket, o *outcome, r *route) {
 		}
 		if o.failed || tightest >= 0 {
 			q.maybeSpent(hiddenSpend{q.units(t.cost), tightest, p.answers})
-			q.enter(q.units(t.cost), o.received, q.knownWindow(&p.clock))
+			q.enter(q.units(t.cost), o.received, q.knownWindow())
 		}
 		if !o.failed {
 			q.audit.suspect(r, t)

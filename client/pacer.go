@@ -67,7 +67,7 @@ func (p *pacer) startRound(now time.Time) moment {
 	p.round++
 	p.awaitedRoutes = 0
 	for _, q := range p.quotas {
-		q.inFlight, q.hold.requests, q.guessing = 0, 0, false
+		q.inFlight, q.hold.requests, q.guess.inFlight = 0, 0, false
 	}
 	p.hold.requests = 0
 	for i := range p.flights {
@@ -84,7 +84,7 @@ func (p *pacer) count(t *ticket, r *route) {
 		q.hold.requests++
 		q.hold.lastSent = later(q.hold.lastSent, t.sent)
 		if t.asks && p.onlyPresumes(t.address, r, q) {
-			q.lastGuess, q.guessing = later(q.lastGuess, t.sent), true
+			q.guess = guess{sent: later(q.guess.sent, t.sent), inFlight: true}
 		}
 	}
 }
@@ -117,7 +117,7 @@ func (p *pacer) opening(c *claim, r *route, m *moment) opening {
 			o.best = later(o.best, p.otherFindings(m))
 		}
 		if o.hopeless && p.onlyPresumes(c.address, r, q) {
-			o = q.openingForGuess(o.earliest, m)
+			o = q.guess.opening(o.earliest, m)
 		}
 		all.include(&o)
 		all.queued = all.queued || q.awaited == p.round
@@ -126,18 +126,6 @@ func (p *pacer) opening(c *claim, r *route, m *moment) opening {
 		}
 	}
 	return all
-}
-
-// openingForGuess is for a route that may not spend q, which is spent until the
-// given time. Such routes fail only for a while after a guess has not passed.
-func (q *quota) openingForGuess(until time.Time, m *moment) opening {
-	switch due := m.overdue(q.lastGuess); {
-	case !q.guessing:
-		return opening{earliest: until, hopeless: true, askAt: q.lastGuess.Add(askEvery)}
-	case due.After(m.now):
-		return opening{safe: due}
-	}
-	return opening{earliest: until, hopeless: true}
 }
 
 // scout returns the request in flight whose answer will tell the quotas of an

@@ -2,7 +2,6 @@ package client
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/ratelayer/ratelayer/headers"
@@ -15,14 +14,14 @@ import (
 //	     − what the requests in flight will spend
 //
 // A request goes when there is room for its cost. The first term is the lowest
-// of the readings. The second depends on how the quota refills, which is known
-// in one of three ways:
+// of the readings. The second is a [forecast]. It depends on how the quota refills,
+// which is known in one of three ways:
 //
 //   - A steady quota refills at an even rate until Reset. See [steadiness].
 //   - A quota with a window gets each unit back one window after it was spent.
 //     See [ledger]. The server gives the window, or a [stopwatch] measures it.
 //   - Of any other, all that is known is that something has come back at Reset.
-//     One request goes then, and its answer is the next reading.
+//     One request goes then, and its answer is the next reading. See [courtesy].
 type quota struct {
 	id       quotaID
 	limit    int // 0 if unknown
@@ -46,28 +45,13 @@ type quota struct {
 	hold     hold
 	usual    usualCost
 	audit    audit
+	guess    guess
 
 	inFlight  int    // in units
 	awaited   uint64 // the last round of the line in which a request waited for it
 	mentioned uint64 // the number of the last answer that did
 	families  int    // how many have mentioned it
-	// A guess is a request that goes while the quota is spent for long, because its
-	// route is only presumed to spend it. lastGuess is zero if the last one passed.
-	lastGuess time.Time
-	guessing  bool // one is in flight
 }
-
-// A reading is what one answer said about a quota.
-type reading struct {
-	remaining int
-	reset     time.Time // by our clock; zero if unknown
-	received  time.Time
-	answer    uint64 // the number of the answer, in order of arrival
-}
-
-// memory is how long past its Reset a reading is kept, if answers no longer
-// mention its quota.
-const memory = time.Minute
 
 func (q *quota) named() bool        { return q.id.name != 0 }
 func (q *quota) countsTokens() bool { return q.id.unit >= headers.Tokens }
@@ -94,77 +78,23 @@ func (q *quota) opening(cost Cost, m *moment) (o opening) {
 	if len(q.readings) == 0 {
 		return o
 	}
-	r, units := q.lowest(), q.units(cost)
-	needed := q.inFlight + units
-	var first, enough time.Time // when there is one unit, and when there are as many as needed
-	predicted := needed <= q.limit
-	switch window := q.knownWindow(m.clock); {
-	case q.steadiness.proven():
-		first, enough = q.refilledTo(1), q.refilledTo(min(needed, q.limit))
-	case window > 0 && q.limit > 0:
-		if r.remaining < needed {
-			enough = later(q.ledger.downTo(q.limit-needed).Add(window), r.soonestRefill())
-		}
-		if r.remaining == 0 && m.tooFar(enough) {
-			first = enough
-		}
-		o.best = q.hold.lastSent.Add(q.evenPace(window, units))
-	default:
-		predicted = r.remaining >= needed
-		if r.remaining == 0 {
-			first = q.stopwatch.sharpen(r, m.clock)
-			o.best = later(first.Add(q.courtesy.lateness(q)), q.stopwatch.nextTrial(first, q.limit, m.clock))
-			enough = first
-		} else if !predicted && !m.failing {
-			enough = r.reset
-		}
-		o.best = later(o.best, q.hold.lastSent.Add(q.spacing(r.remaining-q.inFlight, units, m.clock)))
+	f := q.forecast(q.units(cost), m)
+	if f.first.After(m.now) {
+		o.closeUntil(f.first, q.hold.futile || m.tooFar(f.first), q.hold.lastSent)
 	}
-
-	if first.After(m.now) {
-		o.closeUntil(first, q.hold.futile || m.tooFar(first), q.hold.lastSent)
+	if !m.tooFar(f.enough) {
+		o.safe = later(o.safe, f.enough)
 	}
-	if !m.tooFar(enough) {
-		o.safe = later(o.safe, enough)
-	}
-	// Where room cannot be predicted, one request at a time finds out.
-	if !predicted && q.hold.requests > 0 {
+	if f.blind && q.hold.requests > 0 {
 		o.safe = later(o.safe, m.overdue(q.hold.lastSent))
 	}
+	o.best = f.best
 	return o
-}
-
-// knownWindow returns the time after which a spent unit is back, or 0.
-func (q *quota) knownWindow(clock *serverClock) time.Duration {
-	if q.window > 0 {
-		return q.window
-	}
-	return q.stopwatch.window(clock)
-}
-
-// evenPace returns the time to leave between requests that keep a measured window
-// full. It may be a sliding window, which takes requests to be evenly spaced.
-func (q *quota) evenPace(window time.Duration, units int) time.Duration {
-	if q.window > 0 || q.ledger.total+q.inFlight < q.limit/2 {
-		return 0
-	}
-	return (window + closeEnough/2) / time.Duration(q.limit) * time.Duration(units)
-}
-
-// spacing returns the time to leave after the last request, when so many units are left.
-func (q *quota) spacing(left, units int, clock *serverClock) time.Duration {
-	if q.stopwatch.exact || left < units || q.stopwatch.wantsBurst(q.limit) {
-		return 0
-	}
-	if spread := q.stopwatch.spread(q.limit); spread > 0 {
-		return spread
-	}
-	return q.courtesy.spacing(q, left/units, q.stopwatch.span(clock))
 }
 
 // record takes in what an answer said about the quota. Others is how many of the
 // group's requests are still in flight.
-func (q *quota) record(shown *headers.Quota, r reading, t *ticket, o *outcome, clock *serverClock, others int) {
+func (q *quota) record(shown *headers.Quota, r reading, t *ticket, o *outcome, others int) {
 	q.limit = shown.Limit
 	q.capacity = max(q.capacity, r.remaining+1)
 	if q.countsTokens() && r.remaining%1000 == 0 && r.remaining < q.limit {
@@ -174,7 +104,7 @@ func (q *quota) record(shown *headers.Quota, r reading, t *ticket, o *outcome, c
 	if !shown.Steady && !shown.HasReset {
 		q.window = shown.Window
 	}
-	q.stopwatch.observe(shown, t, o, clock)
+	q.stopwatch.observe(shown, t, o)
 	if o.Refused && o.RetryAfter > 0 && !q.steadiness.proven() {
 		r.reset = time.Time{} // Retry-After takes precedence
 	}
@@ -184,13 +114,12 @@ func (q *quota) record(shown *headers.Quota, r reading, t *ticket, o *outcome, c
 	}
 	if !o.Refused {
 		q.learnCost(&r)
-		q.enter(q.units(t.cost), r.received, q.knownWindow(clock))
+		q.enter(q.units(t.cost), r.received, q.knownWindow())
 		if !q.named() {
 			q.audit.check(q, &r, t)
 		}
 	}
-	if q.knownWindow(clock) > 0 {
-		q.stopwatch.lapsed(q.ledger.downTo(q.limit-r.remaining), r.received)
+	if q.knownWindow() > 0 {
 		// What we did not spend, someone else did, and perhaps only just now.
 		q.ledger.add(r.received, q.limit-r.remaining-q.ledger.total-others*q.units(t.cost))
 	}
@@ -212,19 +141,6 @@ func (q *quota) countAlone(shown *headers.Quota, t *ticket, o *outcome, answer u
 	}
 }
 
-func (q *quota) keep(r reading, t *ticket) {
-	q.readings = slices.DeleteFunc(q.readings, func(old reading) bool {
-		if old.answer <= t.answersBefore {
-			return true
-		}
-		if old.remaining == r.remaining {
-			r.reset = later(r.reset, old.reset)
-		}
-		return old.remaining >= r.remaining
-	})
-	q.readings = append(q.readings, r)
-}
-
 // enter puts spent units in the ledger, if the quota has or may have a window.
 func (q *quota) enter(units int, at time.Time, window time.Duration) {
 	if q.window > 0 || q.stopwatch.running() {
@@ -232,70 +148,5 @@ func (q *quota) enter(units int, at time.Time, window time.Duration) {
 		// the ledger is checked against was made before it arrived.
 		q.ledger.dropBefore(at.Add(-cmp.Or(window, shortReset) - time.Second/4))
 		q.ledger.add(at, units)
-	}
-}
-
-// learnCost works out from a new reading what requests take from a token quota.
-func (q *quota) learnCost(r *reading) {
-	if !q.countsTokens() {
-		return
-	}
-	if len(q.readings) == 0 {
-		// Others may have spent most of what is missing, so this guess stops no request.
-		q.usual = usualCost{mean: float64(min(q.limit-r.remaining, r.remaining/4))}
-		return
-	}
-	if !q.lowest().reset.IsZero() && !r.received.Before(q.lowest().reset) {
-		return // there is no telling what came back meanwhile
-	}
-	before := q.lowest().remaining
-	if q.steadiness.possible() {
-		before = q.levelAt(r.received)
-	}
-	q.usual.add(max(before-r.remaining, 0))
-}
-
-// lowerTo takes in a Remaining without the rest of its reading. The lowest
-// reading then stands for that answer and all before it.
-func (q *quota) lowerTo(remaining int, answer uint64) {
-	q.readings = q.readings[:1]
-	r := q.lowest()
-	r.remaining, r.answer = min(r.remaining, remaining), answer
-	q.mentioned, q.audit.start.answer = answer, 0
-}
-
-// A hiddenSpend is a request that may have spent a quota although its answer did
-// not show it.
-type hiddenSpend struct {
-	units  int
-	shown  int // the Remaining of the tighter quota that it did show, or -1
-	answer uint64
-}
-
-// takeFrom counts the request against a reading, which cannot have been below the
-// quota that was shown. It never takes the last unit: only the server can say
-// that none remain.
-func (h hiddenSpend) takeFrom(r *reading) {
-	if r.remaining > max(h.shown, 1) {
-		r.remaining = max(r.remaining-h.units, 1)
-	}
-}
-
-func (q *quota) maybeSpent(h hiddenSpend) {
-	const remembered = 32
-	for i := range q.readings {
-		h.takeFrom(&q.readings[i])
-	}
-	q.hidden = append(q.hidden[max(len(q.hidden)+1-remembered, 0):], h)
-}
-
-// forgetIfStale is called for a request that passed without showing the quota.
-// It drops readings that answers have long stopped renewing. It also drops those
-// that the request disproves, if it went to ask about a quota of its own route.
-func (q *quota) forgetIfStale(t *ticket, now time.Time, maxWait time.Duration, own bool) {
-	r := q.lowest()
-	disproved := own && r.remaining == 0 && r.answer <= t.answersBefore && r.reset.Sub(t.sent) > maxWait
-	if disproved || now.Sub(later(r.reset, r.received.Add(q.window))) > memory {
-		q.readings = nil
 	}
 }

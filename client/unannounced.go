@@ -39,7 +39,7 @@ func unannouncedLimitOf(h http.Header) unannouncedLimit {
 }
 
 // waitIn returns the limit's wait if the response's body names it, or else 0.
-func (l unannouncedLimit) waitIn(resp *http.Response) time.Duration {
+func (l *unannouncedLimit) waitIn(resp *http.Response) time.Duration {
 	const searchedBytes = 1 << 10
 	if l.text == "" || resp.Body == nil {
 		return 0

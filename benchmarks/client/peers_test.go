@@ -73,6 +73,28 @@ func TestBulkJobs(t *testing.T) {
 	t.Log("\n" + table.String())
 }
 
+// ulule rounds Reset down, so its first window's Reset brings a refusal.
+func TestShortWindowWhoseResetIsRoundedDown(t *testing.T) {
+	for _, rate := range []ulule.Rate{{Limit: 10, Period: time.Second}, {Limit: 5, Period: 2 * time.Second}} {
+		job := bulktest.Job{
+			Server: func(*testing.T) http.Handler {
+				store := memory.NewStoreWithOptions(ulule.StoreOptions{})
+				return stdlib.NewMiddleware(ulule.New(store, rate)).Handler(http.HandlerFunc(bulktest.OK))
+			},
+			Request:  func(int) *http.Request { return bulktest.Request(http.MethodGet, "/") },
+			Requests: 300,
+		}
+		for job := range job.Seeds() {
+			report := job.Run(t)
+			over := report.Over(job.Ideal(t))
+			assert.Zero(t, report.Lost)
+			assert.LessOrEqual(t, len(report.Refusals), 1)
+			assert.Less(t, over, 15.0)
+			t.Logf("%d in %v: %v, %.1f%% longer than the limit allows", rate.Limit, rate.Period, report, over)
+		}
+	}
+}
+
 // TestVendors does the same against the mocks of public APIs.
 func TestVendors(t *testing.T) {
 	var table strings.Builder
