@@ -3,6 +3,7 @@
 package bulktest
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -15,13 +16,13 @@ import (
 	"github.com/ratelayer/ratelayer/client"
 )
 
-const workers = 16
+const defaultWorkers = 16
 
 // OK answers 200.
 func OK(http.ResponseWriter, *http.Request) {}
 
-// A Job is a number of requests that 16 goroutines send as fast as their client
-// lets them.
+// A Job is a number of requests that goroutines send as fast as their client lets
+// them.
 type Job struct {
 	// Server builds a fresh handler. It is called on fake time.
 	Server func(*testing.T) http.Handler
@@ -31,6 +32,8 @@ type Job struct {
 	// Request builds request i of Requests.
 	Request  func(i int) *http.Request
 	Requests int
+	// Workers is the number of goroutines. Zero means 16.
+	Workers int
 	// Seed chooses the network's delays, and when in a minute the job starts.
 	Seed uint64
 }
@@ -65,7 +68,7 @@ func (j Job) Run(t *testing.T) Report {
 		}
 		var next, lost atomic.Int64
 		var wg sync.WaitGroup
-		for range workers {
+		for range cmp.Or(j.Workers, defaultWorkers) {
 			wg.Go(func() {
 				for i := int(next.Add(1)); i <= j.Requests; i = int(next.Add(1)) {
 					if !succeeds(sender, j.Request(i-1)) {
