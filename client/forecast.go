@@ -40,7 +40,8 @@ func (q *quota) forecastByWindow(units int, window time.Duration, m *moment) for
 	if r.remaining == 0 && m.tooFar(f.enough) {
 		f.first = f.enough
 	}
-	// A measured window may be a sliding one, which takes requests to be evenly spaced.
+	// A measured window may be a sliding window, whose count assumes that requests are
+	// evenly spaced. So they are, once half of the quota is in use.
 	if q.window == 0 && q.ledger.total+q.inFlight >= q.limit/2 {
 		f.best = q.hold.lastSent.Add((window + closeEnough/2) / time.Duration(q.limit) * time.Duration(units))
 	}
@@ -61,7 +62,7 @@ func (q *quota) forecastByReset(units int, m *moment) forecast {
 	}
 	switch s := &q.stopwatch; {
 	case s.running() && s.survey.underWay():
-		f.best = later(f.best, s.survey.turn(q.limit, q.inFlight))
+		f.best = later(f.best, s.survey.turn(s.limit, q.inFlight))
 	case !f.blind && !s.exact && !s.beatsReset():
 		f.best = q.hold.lastSent.Add(q.courtesy.spacing(q, (r.remaining-q.inFlight)/units))
 	}

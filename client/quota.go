@@ -49,8 +49,8 @@ type quota struct {
 
 	inFlight  int    // in units
 	awaited   uint64 // the last round of the line in which a request waited for it
-	mentioned uint64 // the number of the last answer that did
-	families  int    // how many have mentioned it
+	mentioned uint64 // the number of the last answer that mentioned it
+	families  int    // how many families of routes have mentioned it
 }
 
 func (q *quota) named() bool        { return q.id.name != 0 }
@@ -104,7 +104,7 @@ func (q *quota) record(shown *headers.Quota, r reading, t *ticket, o *outcome, o
 	if !shown.Steady && !shown.HasReset {
 		q.window = shown.Window
 	}
-	q.stopwatch.observe(shown, t, o)
+	q.stopwatch.observe(shown, q.units(t.cost), t, o)
 	if o.Refused && o.RetryAfter > 0 && !q.steadiness.proven() {
 		r.reset = time.Time{} // Retry-After takes precedence
 	}
@@ -120,7 +120,8 @@ func (q *quota) record(shown *headers.Quota, r reading, t *ticket, o *outcome, o
 		}
 	}
 	if q.knownWindow() > 0 {
-		// What we did not spend, someone else did, and perhaps only just now.
+		// Units that are missing but not in the ledger went to another process. It may
+		// have spent them only just now.
 		q.ledger.add(r.received, q.limit-r.remaining-q.ledger.total-others*q.units(t.cost))
 	}
 	for _, h := range q.hidden {

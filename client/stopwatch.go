@@ -19,6 +19,7 @@ const (
 // The span starts as the longest Reset seen, and a [survey] shortens it. A quota of
 // one unit has none to spare for a survey, so it is timed by its [ticks].
 type stopwatch struct {
+	limit   int           // of the quota, or 0 if unknown
 	longest time.Duration // of the Resets seen; 0 before the first
 	dated   bool          // Reset is a point in time, and not seconds from now
 
@@ -33,8 +34,12 @@ type stopwatch struct {
 
 func (s *stopwatch) running() bool { return s.longest > 0 && !s.stopped && !s.exact }
 
-// observe takes in what an answer said about the quota.
-func (s *stopwatch) observe(shown *headers.Quota, t *ticket, o *outcome) {
+// observe takes in what an answer said about the quota, of which the request spent so
+// many units.
+func (s *stopwatch) observe(shown *headers.Quota, units int, t *ticket, o *outcome) {
+	if shown.Limit != s.limit {
+		*s = stopwatch{limit: shown.Limit, roundsDown: s.roundsDown} // what was measured no longer holds
+	}
 	if !shown.HasReset {
 		return
 	}
@@ -42,9 +47,10 @@ func (s *stopwatch) observe(shown *headers.Quota, t *ticket, o *outcome) {
 	s.exact = s.exact || hasFraction && dated || shown.Steady || shown.PerResource
 	s.stopped = s.stopped || hasFraction || shown.Reset > shortReset
 	switch {
-	case s.exact:
+	case s.exact: // there is nothing to measure
 	case o.Refused && dated && shown.Reset == 0 && !s.roundsDown:
-		*s = stopwatch{roundsDown: true}
+		// The request came at Reset and was too early, so every Reset so far was too short.
+		*s = stopwatch{limit: s.limit, roundsDown: true}
 	case s.stopped:
 	case o.Refused && shown.Remaining == 0:
 		// One refusal may be bad luck, so the quota is measured again. Two end the measuring.
@@ -56,9 +62,12 @@ func (s *stopwatch) observe(shown *headers.Quota, t *ticket, o *outcome) {
 			s.longest, s.dated = shown.Reset, dated
 			s.survey.restart(s.longest)
 		}
-		if shown.Limit > 1 {
+		if s.limit > 1 && units == 1 {
 			s.survey.observe(shown, t, o, s.longest)
-		} else if shown.Limit == 1 && dated && !s.roundsDown {
+		} else {
+			s.survey.tries = 0 // a survey counts units off a known limit, one at a time
+		}
+		if s.limit == 1 && dated && !s.roundsDown {
 			s.ticks.observe(shown, t, o)
 		}
 	}
@@ -100,7 +109,8 @@ func (s *stopwatch) nextUnit(r *reading, clock *serverClock) (at, best time.Time
 	case s.roundsDown:
 		return at, sooner(back, r.reset.Add(time.Second))
 	case s.survey.due() || span < s.longest:
-		// Reset may bring back one unit of a window. The span brings back all of them.
+		// At Reset a window may have only one unit. After the span it has all of them,
+		// which is quicker in the end, and is what a survey starts from.
 		return at, back
 	}
 	return at, at
