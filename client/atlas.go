@@ -98,8 +98,9 @@ func (a *atlas) spentBy(r *route) iter.Seq[*quota] {
 	}
 }
 
-// onlyPresumes reports that no answer has tied an address to q, which its route r
-// is taken to spend. The family's word is enough for a quota that has a name.
+// onlyPresumes reports that no answer has shown that an address spends q. Its route is
+// r, which may be that of its family. An answer to another path of the family counts
+// only if q has a name.
 func (a *atlas) onlyPresumes(at address, r *route, q *quota) bool {
 	shape, _ := a.keys(at)
 	return !r.shows(q) || !q.named() && a.routes[shape] != r
@@ -162,8 +163,8 @@ func (a *atlas) link(t *ticket, mentioned []*quota) *route {
 	shape, family := a.keys(t.address)
 	r := a.routes[shape]
 	if r == nil {
-		// Paths are countless, so only those that differ from their family are kept,
-		// and those that went to find out, so that they leave the next guess to others.
+		// Paths are countless, so one is kept only if it differs from its family. A path
+		// that has made a [guess] is kept too, or it would take the next guess as well.
 		kin := a.routes[family]
 		if kin != nil && !t.asks && slices.Equal(kin.quotas, mentioned) {
 			return kin

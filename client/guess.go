@@ -6,8 +6,12 @@ import "time"
 // because its route is only presumed to spend that quota. If the guess passes, its
 // route is let off. If it does not, such routes fail for a while without asking.
 //
-// A quota's own routes ask apart from this; see [opening]. Otherwise a busy one of
-// them would take every turn, and the innocent routes would never be found.
+// For example, /export shows a daily quota with nothing left. The first request to
+// /users is then a guess. It passes, so /users does not spend that quota.
+//
+// The routes that are known to spend the quota also send a request now and then; see
+// [opening]. Guesses are timed apart from those. Otherwise a busy /export would take
+// every turn, and /users would never get one.
 type guess struct {
 	sent     time.Time // of the last one; zero if it passed
 	inFlight bool

@@ -58,15 +58,16 @@ type hiddenSpend struct {
 	answer uint64
 }
 
-// takeFrom counts the request against a reading, which cannot have been below the
-// quota that was shown. It never takes the last unit: only the server can say
-// that none remain.
+// takeFrom counts the request against a reading. A server shows its tightest quota, so
+// a reading that is no higher than the one shown was not spent from. The last unit is
+// never taken, because only the server can say that none remain.
 func (h hiddenSpend) takeFrom(r *reading) {
 	if r.remaining > max(h.shown, 1) {
 		r.remaining = max(r.remaining-h.units, 1)
 	}
 }
 
+// maybeSpent counts a hidden spend against the readings, and keeps it for those on their way.
 func (q *quota) maybeSpent(h hiddenSpend) {
 	const remembered = 32
 	for i := range q.readings {

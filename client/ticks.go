@@ -17,15 +17,16 @@ const clockTrials, maxTrials = 3, 11
 // 4.9 s with a Reset at 6 s narrows that to 1.1 s at most.
 type ticks struct {
 	samples int
-	// The span is between these. They also include the difference between the server's
+	// The span is above the one and at most the other. They also include the difference between the server's
 	// clock and ours, which becomes better known with time.
 	above, atMost time.Duration
 
 	// A window that is fixed to the clock has no span. Its Resets are all a multiple of
-	// its length apart, and none is further off than its length.
+	// its length apart, and none is further off than its length. So a grid that is finer
+	// than the furthest Reset rules such a window out.
 	lastReset time.Time
 	grid      time.Duration // the greatest common divisor of the Resets' distances
-	furthest  time.Duration
+	furthest  time.Duration // the longest Reset
 }
 
 func (k *ticks) observe(shown *headers.Quota, t *ticket, o *outcome) {
