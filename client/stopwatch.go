@@ -11,6 +11,9 @@ const (
 	shortReset = 10 * time.Second
 	// closeEnough is the error that a measurement is allowed.
 	closeEnough = 100 * time.Millisecond
+	// hair is added to a span, because a server may round a request's time up a little.
+	// Mostly the round trip is margin enough, but not on loopback.
+	hair = 200 * time.Microsecond
 )
 
 // A stopwatch measures a short quota more finely than Reset's whole seconds can.
@@ -86,7 +89,7 @@ func (s *stopwatch) beatsReset() bool {
 // window returns the time after which every spent unit is back, or 0 if there may be none.
 func (s *stopwatch) window() time.Duration {
 	if s.survey.finding == isWindow && s.beatsReset() {
-		return s.survey.span
+		return s.survey.span + hair
 	}
 	return 0
 }
@@ -100,6 +103,9 @@ func (s *stopwatch) nextUnit(r *reading, clock *serverClock) (at, best time.Time
 	span := s.survey.span
 	if timed, ok := s.ticks.span(clock); ok {
 		span = min(span, timed)
+	}
+	if span < s.longest {
+		span += hair
 	}
 	back := later(r.received.Add(span), r.soonestRefill())
 	at = sooner(r.reset, back)

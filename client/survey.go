@@ -96,7 +96,7 @@ func (v *survey) underWay() bool { return v.open && v.due() }
 
 // turn returns when the next request of a survey goes. The limit is at least 2.
 func (v *survey) turn(limit, inFlight int) time.Time {
-	return v.wholeAt.Add(v.target() * time.Duration(min(v.mostUsed+inFlight, limit-1)) / time.Duration(limit-1))
+	return v.wholeAt.Add(v.target()*time.Duration(min(v.mostUsed+inFlight, limit-1))/time.Duration(limit-1) + hair)
 }
 
 // observe takes in an answer that is no refusal. Longest is the longest Reset seen.

@@ -133,3 +133,12 @@ func TestAnswersOutOfOrderDoNotShortenAFixedWindow(t *testing.T) {
 		assert.Empty(t, job.Run(t).Refusals, "seed %d", job.Seed)
 	}
 }
+
+// A sliding window rounds a request's time up, so a unit is back a hair after its window.
+func TestSlidingWindowIsMeasuredWithoutLatency(t *testing.T) {
+	for _, limit := range []limiter.Limit{limiter.SlidingWindow(3, time.Second), limiter.SlidingWindow(10, time.Second), limiter.SlidingWindow(5, 3*time.Second)} {
+		job := longJob(limit, headers.Config{})
+		job.Instant = true
+		assertOverByLessThan(t, job, 15)
+	}
+}

@@ -17,8 +17,8 @@ const clockTrials, maxTrials = 3, 11
 // 4.9 s with a Reset at 6 s narrows that to 1.1 s at most.
 type ticks struct {
 	samples int
-	// The span is above the one and at most the other. They also include the difference between the server's
-	// clock and ours, which becomes better known with time.
+	// These are the bounds of the span. They also include the difference between the
+	// server's clock and ours, which becomes better known with time.
 	above, atMost time.Duration
 
 	// A window that is fixed to the clock has no span. Its Resets are all a multiple of

@@ -34,6 +34,8 @@ type Job struct {
 	Requests int
 	// Workers is the number of goroutines. Zero means 16.
 	Workers int
+	// Instant takes away the network's delays.
+	Instant bool
 	// Seed chooses the network's delays, and when in a minute the job starts.
 	Seed uint64
 }
@@ -62,6 +64,7 @@ func (j Job) Run(t *testing.T) Report {
 	report := Report{Seed: j.Seed}
 	report.Took = j.timed(t, func(handler http.Handler) {
 		network := NewNetwork(handler, j.Seed)
+		network.instant = j.Instant
 		sender := &http.Client{Transport: client.New(client.Config{Base: network})}
 		if j.Client != nil {
 			sender.Transport = j.Client(network)

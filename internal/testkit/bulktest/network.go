@@ -13,6 +13,7 @@ import (
 // delays of a server some way off. It is safe for concurrent use.
 type Network struct {
 	handler http.Handler
+	instant bool
 
 	mu       sync.Mutex
 	random   *rand.Rand
@@ -53,6 +54,9 @@ func refuses(status int) bool {
 
 // delay is log-normal: one in a hundred is over five times the median.
 func (n *Network) delay(median time.Duration) time.Duration {
+	if n.instant {
+		return 0
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return time.Duration(float64(median) * math.Exp(0.7*n.random.NormFloat64()))
