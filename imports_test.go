@@ -38,6 +38,7 @@ const (
 	testkit    = "internal/testkit/..."
 	goRedis    = "github.com/redis/go-redis/..."
 	prometheus = "github.com/prometheus/..."
+	lru        = "github.com/hashicorp/golang-lru/v2/..."
 	yaml       = "go.yaml.in/yaml/..."
 )
 
@@ -56,12 +57,15 @@ var layout = []place{
 	{pattern: "store/storetest", imports: []string{"limiter", testkit}, noHTTP: true, forTests: true},
 	{pattern: "headers", imports: []string{"limiter"}},
 	{pattern: "client", imports: []string{"limiter", "headers"}},
+	{pattern: "middleware/internal/tap", imports: []string{"limiter"}},
+	{pattern: "middleware/internal/storestats", imports: []string{"limiter", "store/memstore", "store/failover"}},
 	{pattern: "middleware/internal/...", imports: []string{"middleware/internal/..."}},
 	{pattern: "middleware/clientip", imports: []string{"middleware/internal/..."}},
 	{pattern: "middleware", imports: []string{"limiter", "store/memstore", "headers", "middleware/internal/...", "middleware/clientip"}},
 	{pattern: "middleware/policy", imports: []string{"limiter", "headers", "middleware/internal/...", "middleware/clientip", "middleware"}, links: []string{yaml}},
-	{pattern: "middleware/metrics", imports: []string{"limiter", "store/memstore", "store/failover", "middleware"}, links: []string{prometheus}},
-	{pattern: "middleware/limitcache", imports: []string{"limiter", "middleware"}, links: []string{"github.com/hashicorp/golang-lru/v2/..."}},
+	{pattern: "middleware/metrics", imports: []string{"limiter", "store/memstore", "middleware/internal/...", "middleware"}, links: []string{prometheus}},
+	{pattern: "middleware/admin", imports: []string{"limiter", "middleware/internal/...", "middleware"}, links: []string{lru}},
+	{pattern: "middleware/limitcache", imports: []string{"limiter", "middleware"}, links: []string{lru}},
 	{pattern: "examples/...", imports: []string{anything}, links: []string{anything}},
 }
 
@@ -93,6 +97,16 @@ func TestPackagesLinkOnlyWhatTheyMay(t *testing.T) {
 			}
 			// These are all the standard packages that bring net/http with them.
 			assert.False(t, p.noHTTP && matches(dep, "net/http/...", "net/rpc/...", "expvar"), "%s needs %s", pkg, dep)
+		}
+	})
+}
+
+func TestOnlyThoseWhoImportAdminLinkItsPage(t *testing.T) {
+	forEachPackage(t, func(t *testing.T, g graph, pkg string, _ place) {
+		if deps := g.dependencies(pkg); !matches(pkg, "middleware/admin", "examples/...") {
+			for _, heavy := range []string{module + "middleware/admin", "html/template", "text/template"} {
+				assert.False(t, deps[heavy], "%s needs %s", pkg, heavy)
+			}
 		}
 	})
 }

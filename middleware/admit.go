@@ -44,14 +44,17 @@ func (m *Middleware) Admit(r *http.Request) *Admission {
 	if x.plan.reachable || len(s.atRoutes) > 0 {
 		a.request = r.WithContext(h)
 	}
-	if observe := x.plan.Observe; observe != nil && len(x.layers) > 0 {
+	if observe := x.plan.Observe; len(x.layers) > 0 && (observe != nil || x.isTapped()) {
 		observed := false
 		defer func() {
 			if !observed { // it panicked, so the caller gets no admission to finish
 				a.Done()
 			}
 		}()
-		observe(r, &x.decision)
+		x.tellRecorders(r)
+		if observe != nil {
+			observe(r, &x.decision)
+		}
 		observed = true
 	}
 	if passes && x.hasSlots {

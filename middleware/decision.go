@@ -85,11 +85,11 @@ func (x *exchange) record(verdict headers.Verdict) *Decision {
 func (x *exchange) describeLayer(i int, part *LayerResult) {
 	l := &x.layers[i]
 	c := &x.tab.Checks[i]
-	route, hadKey := "", c.Key != ""
+	route, key := "", c.Key
 	if l.PerRoute && l.flaw == nil {
-		route, hadKey = routeOf(c)
+		route, _, key = takeRoute(c)
 	}
-	part.Name, part.Route, part.Shadow, part.NoKey = l.Name, route, l.Shadow, l.Key != nil && !hadKey
+	part.Name, part.Route, part.Shadow, part.NoKey = l.Name, route, l.Shadow, l.Key != nil && key == ""
 	part.Result = x.tab.Results[i]
 	if l.retry > 0 || slices.Contains(x.missed, i) {
 		part.Degraded = true

@@ -37,6 +37,8 @@ type exchange struct {
 
 	selected, spared route.Set
 	decision         Decision
+	// flawed is what a recorder gets in place of the check of a layer with a flaw.
+	flawed limiter.Check
 }
 
 // An applied is a layer that applies to the request. At more than four words it
@@ -91,6 +93,9 @@ func (x *exchange) decide(w http.ResponseWriter, r *http.Request) (passes bool) 
 	}
 	p := x.plan
 	passes, _ = x.tab.Decide(r.Context()) // the tab keeps the error
+	if x.isTapped() {
+		x.tellRecorders(r)
+	}
 	if !passes {
 		w, d := x.prepareRefusal(w, r)
 		if p.Observe != nil {

@@ -4,12 +4,14 @@ import (
 	"net/http"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware/clientip"
 	"github.com/ratelayer/ratelayer/middleware/internal/iprange"
 	"github.com/ratelayer/ratelayer/middleware/internal/route"
+	"github.com/ratelayer/ratelayer/middleware/internal/tap"
 )
 
 // A layer is a Layer in a plan.
@@ -21,6 +23,8 @@ type layer struct {
 	// lends reports that its routes have wildcards, which one of its functions may ask PathValue for.
 	lends                       bool
 	warnedNoKey, warnedBadLimit sync.Once
+	// recorder is set once package admin follows the middleware.
+	recorder atomic.Pointer[tap.Recorder]
 }
 
 func (l *Layer) checkMode() (mode limiter.Mode) {

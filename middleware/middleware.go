@@ -5,18 +5,22 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware/clientip"
 	"github.com/ratelayer/ratelayer/middleware/internal/bodyfield"
+	"github.com/ratelayer/ratelayer/middleware/internal/tap"
 	"github.com/ratelayer/ratelayer/store/memstore"
 )
 
 // A Middleware applies a [Config] to requests. It is safe for concurrent use,
 // and needs no closing. Make one with [New].
 type Middleware struct {
+	socket
 	setup    atomic.Pointer[setup]
 	changing sync.Mutex
+	follower tap.Follower // guarded by changing
 }
 
 // New returns a middleware, or an error that names every mistake in cfg.
@@ -30,6 +34,7 @@ func New(cfg Config) (*Middleware, error) {
 		return nil, err
 	}
 	m.setup.Store(s)
+	tap.Of(m).Attach = m.attach
 	return m, nil
 }
 
@@ -76,7 +81,8 @@ func (m *Middleware) Reconfigure(cfg Config) error {
 	if err != nil {
 		return err
 	}
-	m.setup.Store(s)
+	m.publish(s)
+	tap.Of(m).LastReload.Store(&tap.Reload{At: time.Now()})
 	return nil
 }
 

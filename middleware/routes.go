@@ -29,10 +29,13 @@ func putRoute(c *limiter.Check, pattern string) {
 	}
 }
 
-// routeOf returns the route that putRoute has put in a check, and whether the caller had a key.
-func routeOf(c *limiter.Check) (pattern string, hadKey bool) {
-	pattern, _, hadKey = strings.Cut(c.Key, routeEnd)
-	return pattern, hadKey || c.Scope != "" && !c.IP.IsValid()
+// takeRoute returns the route that putRoute has put in a check, and the caller's own scope and key.
+func takeRoute(c *limiter.Check) (pattern, scope, key string) {
+	pattern, key, hasBoth := strings.Cut(c.Key, routeEnd)
+	if hasBoth || c.IP.IsValid() {
+		return pattern, c.Scope, key
+	}
+	return pattern, "", c.Scope
 }
 
 // addPerRoute makes a check for each of the routes that are given by their index.

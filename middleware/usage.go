@@ -32,6 +32,10 @@ func (m *Middleware) Peek(ctx context.Context, layer string, caller Caller) (lim
 	if err != nil {
 		return limiter.Result{}, err
 	}
+	return s.peek(ctx, check)
+}
+
+func (s *setup) peek(ctx context.Context, check limiter.Check) (limiter.Result, error) {
 	v, err := s.main.group.Allow(ctx, check)
 	if err != nil {
 		return limiter.Result{}, err

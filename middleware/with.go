@@ -35,7 +35,7 @@ func (m *Middleware) With(layers ...Layer) (func(http.Handler) http.Handler, err
 	if err != nil {
 		return nil, err
 	}
-	m.setup.Store(s)
+	m.publish(s)
 
 	i := len(s.atRoutes) - 1
 	return func(next http.Handler) http.Handler {

@@ -42,17 +42,17 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 		requestUnavailable: "unavailable", requestCancelled: "cancelled",
 	}
 	for i, outcome := range requestOutcomes {
-		s.counter(d.requests, c.requests.sum(i), outcome)
+		s.counter(d.requests, c.requests.Sum(i), outcome)
 	}
 	layerOutcomes := [...]string{
 		layerAllowed: "allowed", layerRefused: "refused", layerShadowRefused: "shadow_refused", layerUndecided: "undecided",
 	}
 	for name, counts := range c.layers.all() {
 		for i, outcome := range layerOutcomes {
-			s.counter(d.decisions, counts.sum(i), name, outcome)
+			s.counter(d.decisions, counts.Sum(i), name, outcome)
 		}
-		s.counter(d.noKey, counts.sum(layerNoKey), name)
-		s.counter(d.degraded, counts.sum(layerDegraded), name)
+		s.counter(d.noKey, counts.Sum(layerNoKey), name)
+		s.counter(d.degraded, counts.Sum(layerDegraded), name)
 	}
 	s.counter(d.reloads, c.reloadsApplied.Load(), "applied")
 	s.counter(d.reloads, c.reloadsRefused.Load(), "refused")

@@ -3,20 +3,14 @@ package metrics
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/ratelayer/ratelayer/store/failover"
+	"github.com/ratelayer/ratelayer/middleware/internal/storestats"
 	"github.com/ratelayer/ratelayer/store/memstore"
-)
-
-// A store reports on itself with one of these methods.
-type (
-	memoryStore interface{ Stats() memstore.Stats }
-	remoteStore interface{ Stats() failover.Stats }
 )
 
 // health collects the series that are read from the store at each scrape.
 type health struct {
-	store     *timedStore
-	unwrapper unwrapper
+	store  *timedStore
+	finder storestats.Finder
 
 	errors, breaker, remembered, late, keys, evictions *prometheus.Desc
 	outboxEntries, outboxAge, outboxDropped            *prometheus.Desc
@@ -25,7 +19,7 @@ type health struct {
 func newHealth(store *timedStore) *health {
 	return &health{
 		store:         store,
-		unwrapper:     unwrapper{outer: store.Store},
+		finder:        storestats.Finder{Outer: store.Store},
 		errors:        newDesc("store_errors_total", "Calls to the store that failed."),
 		breaker:       newDesc("store_breaker_open", "1 while calls to the remote store, or to one of its shards, are suspended."),
 		remembered:    newDesc("store_remembered_refusals_total", "Requests refused without a call to the remote store."),
@@ -48,10 +42,10 @@ func (h *health) describe(out chan<- *prometheus.Desc) {
 
 func (h *health) collect(s scrape) {
 	errors := h.store.errors.Load()
-	switch store := h.unwrapper.inner().(type) {
-	case memoryStore:
+	switch store := h.finder.Inner().(type) {
+	case storestats.Memory:
 		h.collectMemory(s, store.Stats())
-	case remoteStore:
+	case storestats.Remote:
 		stats := store.Stats()
 		// This store hides most failures from its callers, so only its own count is true.
 		errors = stats.Errors

@@ -17,6 +17,7 @@ import (
 
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware"
+	"github.com/ratelayer/ratelayer/middleware/internal/striped"
 	"github.com/ratelayer/ratelayer/store/memstore"
 )
 
@@ -44,7 +45,7 @@ const (
 type Collector struct {
 	store    *timedStore
 	health   *health
-	requests *counters
+	requests *striped.Counters
 	layers   layerCounters
 	descs    descs
 
@@ -62,7 +63,7 @@ func New(store limiter.Store) *Collector {
 		store = memstore.New(memstore.Config{})
 	}
 	timed := &timedStore{Store: store, latency: newLatency()}
-	return &Collector{store: timed, health: newHealth(timed), requests: new(counters), descs: newDescs()}
+	return &Collector{store: timed, health: newHealth(timed), requests: new(striped.Counters), descs: newDescs()}
 }
 
 // Store returns the store given to [New], wrapped so that its decisions are
@@ -71,7 +72,7 @@ func (c *Collector) Store() limiter.Store { return c.store }
 
 // Observe counts a decision. It is for [middleware.Config.Observe].
 func (c *Collector) Observe(r *http.Request, d *middleware.Decision) {
-	stripe := stripeOf(d)
+	stripe := striped.Of(d)
 	outcome := requestAllowed
 	if d.Status != 0 {
 		outcome = refusalOutcome(r, d)

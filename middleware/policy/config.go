@@ -12,6 +12,7 @@ import (
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware"
 	"github.com/ratelayer/ratelayer/middleware/clientip"
+	"github.com/ratelayer/ratelayer/middleware/internal/tap"
 )
 
 // version is the newest format. A file without one is version 1, for good.
@@ -160,7 +161,7 @@ func (r *reader) layer(m *mapping) (middleware.Layer, labels) {
 		m.note(errors.New("a prefix has no effect, since every request has the key; set per_ip, or leave out the key"))
 	}
 	if v := m.field("overrides"); v.present() {
-		l.LimitFor = r.overrides(v, &l, key, scope).limitFor
+		l.LimitFor = tap.LimitFor(r.overrides(v, &l, key, scope))
 	} else if !limitFor.ok() { // its bounds are no second mistake
 		l.MinCount, l.MaxCount = 0, 0
 	}

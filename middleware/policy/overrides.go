@@ -12,6 +12,7 @@ import (
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware/clientip"
 	"github.com/ratelayer/ratelayer/middleware/internal/route"
+	"github.com/ratelayer/ratelayer/middleware/internal/tap"
 )
 
 // overrides are one layer's limits for particular callers. Finding one takes a
@@ -65,9 +66,9 @@ func (o *overrides) current(id termID) termID {
 	return id
 }
 
-// limitFor prefers a caller in their scope, then a caller in any scope, then a
+// LimitFor prefers a caller in their scope, then a caller in any scope, then a
 // whole scope, then the layer's limit_for.
-func (o *overrides) limitFor(r *http.Request) (limiter.Limit, bool) {
+func (o *overrides) LimitFor(r *http.Request) (limiter.Limit, bool) {
 	var name string
 	var addr netip.Addr
 	if o.key.find != nil {
@@ -77,11 +78,7 @@ func (o *overrides) limitFor(r *http.Request) (limiter.Limit, bool) {
 	}
 	groups := make([]*group, 0, 4)
 	if len(o.scopes) > 0 {
-		for scope := range o.scope.names(o.scope.find(r)) {
-			if g := o.scopes[scope]; g != nil {
-				groups = append(groups, g)
-			}
-		}
+		groups = o.appendGroups(groups, o.scope.find(r))
 	}
 	groups = append(groups, &o.anyScope)
 
@@ -108,6 +105,32 @@ func (o *overrides) limitFor(r *http.Request) (limiter.Limit, bool) {
 		return o.otherwise(r)
 	}
 	return limiter.Limit{}, false
+}
+
+// LimitOf is LimitFor for a caller whom an operator has named. It implements [tap.Overrides].
+func (o *overrides) LimitOf(c tap.Caller) (limit limiter.Limit, known bool) {
+	if o.key.find != nil {
+		c.IP = netip.Addr{}
+	}
+	groups := append(o.appendGroups(nil, c.Scope), &o.anyScope)
+	id := o.findCaller(groups, c.Key, c.IP)
+	for i := 0; id == 0 && i < len(groups); i++ {
+		id = o.current(groups[i].all)
+	}
+	if id == 0 {
+		return limiter.Limit{}, o.otherwise == nil
+	}
+	return o.terms[id-1].limit, true
+}
+
+// appendGroups appends the overrides within a scope, the narrowest first.
+func (o *overrides) appendGroups(groups []*group, scope string) []*group {
+	for name := range o.scope.names(scope) {
+		if g := o.scopes[name]; g != nil {
+			groups = append(groups, g)
+		}
+	}
+	return groups
 }
 
 func (k *key) readsPath() bool { return k.kind == wholePath || len(k.wildcards) > 0 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ratelayer/ratelayer/middleware"
+	"github.com/ratelayer/ratelayer/middleware/internal/tap"
 )
 
 // A Watcher keeps a middleware in step with a policy file. It is safe for
@@ -141,6 +142,8 @@ func (w *Watcher) apply(r *reading) error {
 	}
 	if err == nil {
 		w.policy.Store(r.policy)
+	} else {
+		tap.Of(w.middleware).LastReload.Store(&tap.Reload{At: time.Now(), Err: err})
 	}
 	if logger := cmp.Or(w.opts.Logger, slog.Default()); err != nil {
 		logger.Error("ratelayer: the policy file was refused, so the old policy stays in force", "file", w.path, "error", err)
