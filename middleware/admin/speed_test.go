@@ -1,0 +1,116 @@
+package admin_test
+
+import (
+	"fmt"
+	"net/http"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ratelayer/ratelayer/internal/testkit/race"
+	"github.com/ratelayer/ratelayer/limiter"
+	"github.com/ratelayer/ratelayer/middleware"
+	"github.com/ratelayer/ratelayer/middleware/admin"
+)
+
+// A load is requests from callers who have used a share of every layer's limit.
+type load struct {
+	name        string
+	keys        int
+	percentUsed int
+}
+
+var loads = []load{
+	{"allowed", 1, 0}, {"allowed", 10_000, 0},
+	{"near", 1, 80}, {"near", 10_000, 80},
+	{"refused", 1, 100}, {"refused", 100_000, 100},
+}
+
+// prepare returns a service without the page and one with it, and the callers' keys.
+func (l load) prepare(tb testing.TB, layers int) (handlers [2]http.Handler, keys []string) {
+	for i := range l.keys {
+		keys = append(keys, "sk_live_0123456789abcdef_"+strconv.Itoa(i))
+	}
+	for i := range handlers {
+		cfg, cost := middleware.Config{}, limiter.MaxCount/100*l.percentUsed
+		for n := range layers {
+			layer := keyed(fmt.Sprint("layer-", n), perHour(limiter.MaxCount))
+			layer.Cost = func(*http.Request) int { return cost }
+			cfg.Layers = append(cfg.Layers, layer)
+		}
+		mw, err := middleware.New(cfg)
+		require.NoError(tb, err)
+		handlers[i] = mw.Handler(answerOK)
+		s := newSender(handlers[i])
+		for _, key := range keys {
+			s.send(key)
+		}
+		if cost = 1; i == 1 {
+			siteFor(tb, mw, admin.Config{Label: byKey})
+		}
+	}
+	return handlers, keys
+}
+
+func TestAddsNoAllocation(t *testing.T) {
+	if race.Enabled {
+		t.Skip("the race detector empties pools")
+	}
+	for _, l := range loads {
+		if l.keys > 1 {
+			continue
+		}
+		handlers, keys := l.prepare(t, 3)
+		allocations := func(s *sender) float64 { return testing.AllocsPerRun(1000, func() { s.send(keys[0]) }) }
+		assert.InDelta(t, allocations(newSender(handlers[0])), allocations(newSender(handlers[1])), 0, l.name)
+	}
+}
+
+// BenchmarkOverhead serves requests without and with the page in alternating batches, so that
+// a noisy machine slows both alike, and reports the medians. A goroutine for each of -cpu
+// sends a batch, and the times are those that each waits for a request.
+func BenchmarkOverhead(b *testing.B) {
+	const batch = 5000
+	for _, l := range loads {
+		for _, layers := range []int{1, 3} {
+			b.Run(fmt.Sprintf("%s/keys=%d/layers=%d", l.name, l.keys, layers), func(b *testing.B) {
+				handlers, keys := l.prepare(b, layers)
+				var bare, added, speed []float64
+				for round := 0; b.Loop(); round++ {
+					var spent [2]float64
+					for i, handler := range handlers {
+						var group sync.WaitGroup
+						start, workers := time.Now(), runtime.GOMAXPROCS(0)
+						for worker := range workers {
+							group.Go(func() {
+								s := newSender(handler)
+								for n := range batch {
+									s.send(keys[((round*workers+worker)*batch+n)%len(keys)])
+								}
+								assert.Equal(b, l.percentUsed < 100, s.status == http.StatusOK)
+							})
+						}
+						group.Wait()
+						spent[i] = float64(time.Since(start)) / batch
+					}
+					bare, added, speed = append(bare, spent[0]), append(added, spent[1]-spent[0]), append(speed, 100*spent[0]/spent[1])
+				}
+				b.ReportMetric(0, "ns/op")
+				b.ReportMetric(median(bare), "bare-ns")
+				b.ReportMetric(median(added), "added-ns")
+				b.ReportMetric(median(speed), "%speed")
+			})
+		}
+	}
+}
+
+func median(values []float64) float64 {
+	slices.Sort(values)
+	return values[len(values)/2]
+}
