@@ -1,6 +1,6 @@
 // Gateway is a reverse proxy that applies a policy file, reloads it when it
-// changes or on SIGHUP, logs refusals and exports metrics. With no flags it runs
-// the policy.yaml that is built into it, in front of a built-in upstream.
+// changes or on SIGHUP, logs refusals, exports metrics and serves an admin page. With
+// no flags it runs the policy.yaml that is built into it, in front of a built-in upstream.
 package main
 
 import (
@@ -14,11 +14,14 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 	_ "time/tzdata" // for calendar limits in an image without time zones
 
 	"github.com/ratelayer/ratelayer/examples/internal/demo"
+	"github.com/ratelayer/ratelayer/examples/internal/oncall"
 	"github.com/ratelayer/ratelayer/middleware"
+	"github.com/ratelayer/ratelayer/middleware/admin"
 	"github.com/ratelayer/ratelayer/middleware/metrics"
 	"github.com/ratelayer/ratelayer/middleware/policy"
 )
@@ -27,8 +30,8 @@ import (
 var builtInPolicy []byte
 
 type settings struct {
-	addr, upstream, policy, redis, metricsAddr string
-	check                                      bool
+	addr, upstream, policy, redis, metricsAddr, adminAddr string
+	check                                                 bool
 }
 
 // parseFlags refuses whatever would fall back on a built-in by accident, such as
@@ -40,13 +43,14 @@ func parseFlags(args []string) (s settings, err error) {
 	flags.StringVar(&s.policy, "policy", "", "policy `file`, in YAML or JSON (default: a built-in one)")
 	flags.StringVar(&s.redis, "redis", "", "share the limits through the Redis at `URL` (redis://host:port)")
 	flags.StringVar(&s.metricsAddr, "metrics-addr", "", "`address` on which to serve /metrics and /limits (default: none)")
+	oncall.AddrFlag(flags, &s.adminAddr)
 	flags.BoolVar(&s.check, "check", false, "validate the policy, print its limits and exit")
 	_ = flags.Parse(args) // it exits on an error
 	if flags.NArg() > 0 {
 		return s, errors.New("there is an argument without a flag; a policy file goes after -policy")
 	}
 	flags.Visit(func(f *flag.Flag) {
-		if f.Value.String() == "" && f.Name != "redis" && f.Name != "metrics-addr" {
+		if f.Value.String() == "" && f.Name != "redis" && f.Name != "metrics-addr" && f.Name != "admin-addr" {
 			err = fmt.Errorf("-%s is empty; leave it out for the default", f.Name)
 		}
 	})
@@ -103,23 +107,38 @@ func run(ctx context.Context, s settings, out io.Writer, logger *slog.Logger) er
 		return err
 	}
 
-	// When either server ends, so does the other.
-	adminDone := make(chan error, 1)
-	go func() {
-		if s.metricsAddr == "" {
-			adminDone <- nil
-			return
-		}
-		defer cancel()
-		adminDone <- demo.Serve(ctx, s.metricsAddr, adminHandler(collector, current), func(url string) {
-			logger.Info("serving /metrics and /limits", "url", url)
+	servers := []func() error{func() error {
+		return demo.Serve(ctx, s.addr, mw.Handler(upstream), func(url string) {
+			fmt.Fprintf(out, "gateway is listening on %s. Try:\n\n  curl -i -H \"X-API-Key: demo-small\" %[1]s/search\n\n", url)
 		})
-	}()
-	err = demo.Serve(ctx, s.addr, mw.Handler(upstream), func(url string) {
-		fmt.Fprintf(out, "gateway is listening on %s. Try:\n\n  curl -i -H \"X-API-Key: demo-small\" %[1]s/search\n\n", url)
-	})
-	cancel()
-	return errors.Join(err, <-adminDone)
+	}}
+	if s.metricsAddr != "" {
+		servers = append(servers, func() error {
+			return demo.Serve(ctx, s.metricsAddr, metricsHandler(collector, current), func(url string) {
+				logger.Info("serving /metrics and /limits", "url", url)
+			})
+		})
+	}
+	if s.adminAddr != "" {
+		// The page finds the overrides and the reloads by itself. Nothing here knows whose
+		// key is whose, so there is no Label, and callers are shown by digest.
+		page, err := oncall.New(mw, admin.Config{})
+		if err != nil {
+			return err
+		}
+		servers = append(servers, func() error { return page.Serve(ctx, s.adminAddr, out) })
+	}
+
+	errs := make([]error, len(servers))
+	var running sync.WaitGroup
+	for i, serve := range servers {
+		running.Go(func() {
+			defer cancel() // when one server ends, so do the others
+			errs[i] = serve()
+		})
+	}
+	running.Wait()
+	return errors.Join(errs...)
 }
 
 func loadPolicy(path string, opts policy.Options) (*policy.Policy, error) {

@@ -43,7 +43,7 @@ func (o *output) await(t *testing.T, pattern string) string {
 	return re.FindStringSubmatch(o.String())[re.NumSubexp()]
 }
 
-func start(t *testing.T, s settings) (url, adminURL string, out *output) {
+func start(t *testing.T, s settings) (url, metricsURL string, out *output) {
 	s.addr, s.metricsAddr, out = "127.0.0.1:0", "127.0.0.1:0", new(output)
 	done := make(chan error, 1)
 	go func() { done <- run(t.Context(), s, out, slog.New(slog.NewTextHandler(out, nil))) }()
@@ -75,7 +75,7 @@ func writePolicy(t *testing.T, path, limit string) {
 }
 
 func TestBuiltInPolicyAndUpstream(t *testing.T) {
-	url, adminURL, out := start(t, settings{})
+	url, metricsURL, out := start(t, settings{})
 	for _, status := range []int{200, 200, 200, 429} {
 		require.Equal(t, status, get(t, url+"/search", "demo-small").status)
 	}
@@ -83,12 +83,32 @@ func TestBuiltInPolicyAndUpstream(t *testing.T) {
 	assert.Equal(t, "300", get(t, url, "").header.Get("X-RateLimit-Limit"))
 	assert.Empty(t, get(t, url+"/healthz", "demo-small").header.Get("X-RateLimit-Limit"))
 
-	metrics, limits := get(t, adminURL+"/metrics", "").body, get(t, adminURL+"/limits", "").body
+	metrics, limits := get(t, metricsURL+"/metrics", "").body, get(t, metricsURL+"/limits", "").body
 	_, logs, _ := strings.Cut(out.String(), "/search\n")
 	assert.Contains(t, metrics, `ratelayer_decisions_total{layer="key",outcome="refused"} 1`)
 	assert.Contains(t, limits, "| search | 20 per minute")
 	assert.Contains(t, logs, "status=429 layer=key")
 	assert.NotContains(t, metrics+limits+logs, "demo-")
+}
+
+func TestAdminPage(t *testing.T) {
+	t.Setenv("ADMIN_PASSWORD", "")
+	url, _, out := start(t, settings{adminAddr: "127.0.0.1:0"})
+	page := out.await(t, `admin page is at (\S+)`)
+	signedIn := strings.Replace(page, "//", "//on-call:"+out.await(t, `the password (\w+)`)+"@", 1)
+	for _, status := range []int{200, 200, 200, 429} {
+		require.Equal(t, status, get(t, url, "demo-small").status)
+	}
+	assert.Equal(t, http.StatusUnauthorized, get(t, page, "").status)
+	shown := get(t, signedIn, "").body
+	assert.Contains(t, shown, "3 per minute")
+	assert.NotContains(t, shown, "demo-")
+
+	response, err := http.Post(signedIn, "application/json", strings.NewReader(`{"action":"reset","layer":"key","key":"demo-small"}`))
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+	assert.Equal(t, http.StatusOK, get(t, url, "demo-small").status)
+	assert.Contains(t, out.String(), "operator=on-call action=reset result=done layer=key")
 }
 
 func TestProxyAndReload(t *testing.T) {
@@ -100,7 +120,7 @@ func TestProxyAndReload(t *testing.T) {
 	defer upstream.Close()
 	path := filepath.Join(t.TempDir(), "policy.yaml")
 	writePolicy(t, path, "1/day (anchored window)")
-	url, adminURL, out := start(t, settings{upstream: upstream.URL, policy: path})
+	url, metricsURL, out := start(t, settings{upstream: upstream.URL, policy: path})
 
 	first := get(t, url+"/a", "")
 	assert.Equal(t, "/a for 127.0.0.1", first.body)
@@ -110,7 +130,7 @@ func TestProxyAndReload(t *testing.T) {
 	writePolicy(t, path, "5/day (anchored window)")
 	out.await(t, "was applied")
 	assert.Equal(t, "3", get(t, url, "").header.Get("X-RateLimit-Remaining"))
-	assert.Contains(t, get(t, adminURL+"/limits", "").body, "5 per 24h")
+	assert.Contains(t, get(t, metricsURL+"/limits", "").body, "5 per 24h")
 }
 
 func TestCheck(t *testing.T) {
@@ -151,5 +171,5 @@ func TestNoBuiltInStandsInByAccident(t *testing.T) {
 	}
 	s, err := parseFlags([]string{"-policy", "my.yaml", "-redis="})
 	require.NoError(t, err)
-	assert.Equal(t, settings{addr: "127.0.0.1:8080", policy: "my.yaml"}, s)
+	assert.Equal(t, settings{addr: "127.0.0.1:8080", adminAddr: "127.0.0.1:0", policy: "my.yaml"}, s)
 }

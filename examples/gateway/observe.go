@@ -25,7 +25,7 @@ func refusalLogger(logger *slog.Logger) func(*http.Request, *middleware.Decision
 	}
 }
 
-func adminHandler(collector *metrics.Collector, current func() *policy.Policy) http.Handler {
+func metricsHandler(collector *metrics.Collector, current func() *policy.Policy) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector)
 	router := http.NewServeMux()

@@ -9,32 +9,56 @@
 //	GET  /rate_limit         shows where the caller stands
 //
 // The demo tokens are free, startup (free, and renews on the 15th), pro, enterprise
-// (unlimited) and flaky, whose plan cannot be looked up.
+// (unlimited) and flaky, whose plan cannot be looked up. An admin page is served on
+// -admin-addr.
 package main
 
 import (
+	"context"
+	"flag"
+	"log"
 	"log/slog"
 	"net/http"
+	"os"
 
 	"github.com/ratelayer/ratelayer/examples/internal/demo"
+	"github.com/ratelayer/ratelayer/examples/internal/oncall"
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware"
 	"github.com/ratelayer/ratelayer/middleware/limitcache"
 )
 
 func main() {
+	var adminAddr string
+	oncall.AddrFlag(flag.CommandLine, &adminAddr)
 	demo.Main("plans", `curl -i -H "Authorization: Bearer startup" "URL/generate?tokens=5000"`,
 		func(store limiter.Store) (http.Handler, error) {
-			return newHandler(store, newBilling(), limitcache.Config{}, func(_, quota string) {
+			s, err := newHandler(store, newBilling(), limitcache.Config{}, func(_, quota string) {
 				slog.Info("an account would be told that it has used 80% of a quota", "quota", quota)
 			})
+			if err != nil || adminAddr == "" {
+				return s, err
+			}
+			page, err := s.adminPage()
+			if err != nil {
+				return nil, err
+			}
+			go func() { log.Fatal(page.Serve(context.Background(), adminAddr, os.Stdout)) }()
+			return s, nil
 		})
 }
 
 // account names the caller. A real service would use the ID that authentication found.
 var account = middleware.BearerToken
 
-func newHandler(store limiter.Store, bills *billing, caching limitcache.Config, warn func(account, quota string)) (http.Handler, error) {
+// A service is the API, with what its admin page needs.
+type service struct {
+	http.Handler
+	limits *middleware.Middleware
+	plans  *limitcache.Cache[plan]
+}
+
+func newHandler(store limiter.Store, bills *billing, caching limitcache.Config, warn func(account, quota string)) (*service, error) {
 	plans, err := limitcache.New(bills.planOf, caching)
 	if err != nil {
 		return nil, err
@@ -71,7 +95,7 @@ func newHandler(store limiter.Store, bills *billing, caching limitcache.Config, 
 	router.Handle("POST /upgrade", upgrade(bills, plans))
 	router.Handle("POST /top-up", topUp(mw, plans))
 	router.Handle("GET /rate_limit", usage(mw))
-	return authenticate(mw.Handler(router)), nil
+	return &service{authenticate(mw.Handler(router)), mw, plans}, nil
 }
 
 func authenticate(next http.Handler) http.Handler {
