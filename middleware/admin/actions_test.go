@@ -93,6 +93,7 @@ func TestActions(t *testing.T) {
 		assert.Equal(t, http.StatusTooManyRequests, s.call(1, acme...))
 		assert.True(t, s.overview("").Refusals[0].Blocked)
 		time.Sleep(10 * time.Minute)
+		assert.Nil(t, s.open(who).LastAction, "it is old news")
 		assert.Equal(t, http.StatusOK, s.call(1, acme...))
 
 		reset := s.decode(s.ask(request(http.MethodPost, "/", `{"action":"reset","layer":"api","key":"a"}`, "Content-Type", "application/json")))

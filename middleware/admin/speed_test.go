@@ -73,7 +73,7 @@ func TestAddsNoAllocation(t *testing.T) {
 }
 
 // BenchmarkOverhead serves requests without and with the page in alternating batches, so that
-// a noisy machine slows both alike, and reports the medians. A goroutine for each of -cpu
+// a noisy machine slows both alike, and reports the medians. A goroutine for each of GOMAXPROCS
 // sends a batch, and the times are those that each waits for a request.
 func BenchmarkOverhead(b *testing.B) {
 	const batch = 5000

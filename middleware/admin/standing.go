@@ -9,6 +9,9 @@ import (
 	"github.com/ratelayer/ratelayer/middleware/internal/tap"
 )
 
+// outcomeShownFor is short, so that an old "done" does not stand over a caller who is throttled again.
+const outcomeShownFor = time.Minute
+
 // A standing is one caller's view.
 type standing struct {
 	callerRow
@@ -65,7 +68,10 @@ func counterOf(res limiter.Result, limit limiter.Limit) *counter {
 
 func (h *handler) standing(ctx context.Context, t *target) *standing {
 	s := h.peek(ctx, t)
-	s.Now, s.LastAction, s.Store = time.Now().UTC(), t.lastAction.Load(), h.setup.Load().storeKind()
+	s.Now, s.Store = time.Now().UTC(), h.setup.Load().storeKind()
+	if last := t.lastAction.Load(); last != nil && s.Now.Sub(last.Time) < outcomeShownFor {
+		s.LastAction = last
+	}
 	if t.source == fromSighting {
 		s.LimitSeen = t.at.UTC()
 	}

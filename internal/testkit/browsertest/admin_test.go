@@ -180,6 +180,7 @@ func TestItFitsEachScreenInLightAndDark(t *testing.T) {
 				b.setColorScheme(scheme)
 				assert.Equal(t, background, evaluate[string](b, "getComputedStyle(document.body).backgroundColor"), name)
 				assert.True(t, evaluate[bool](b, `[document.documentElement, ...document.querySelectorAll(".card")].every(e => e.scrollWidth <= e.clientWidth)`), name)
+				assert.True(t, evaluate[bool](b, `[...document.querySelectorAll(".lead")].every(e => e.clientWidth >= 120)`), "%s: room for a name", name)
 				b.screenshot(name)
 			}
 		}
