@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ratelayer/ratelayer/limiter"
+	"github.com/ratelayer/ratelayer/middleware/internal/striped"
 	"github.com/ratelayer/ratelayer/middleware/internal/tap"
 )
 
@@ -71,7 +72,7 @@ func (x *exchange) isTapped() bool { return x.layers[0].recorder.Load() != nil }
 
 // tellRecorders reports each check of a request that has been decided.
 func (x *exchange) tellRecorders(r *http.Request) {
-	t := x.tab
+	t, stripe := x.tab, striped.Of(x)
 	for i := range x.layers {
 		l, c, res := &x.layers[i], &t.Checks[i], &t.Results[i]
 		record := l.recorder.Load()
@@ -86,7 +87,7 @@ func (x *exchange) tellRecorders(r *http.Request) {
 			x.flawed.IP = l.network(x.plan.clientIP, x.clientAddr(r))
 			c = &x.flawed
 		}
-		(*record)(r, c, res, x, i)
+		(*record)(r, c, res, x, i, stripe)
 	}
 }
 

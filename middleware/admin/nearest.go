@@ -32,6 +32,12 @@ type nearGate struct {
 	heard [256]atomic.Uint64
 }
 
+func (g *nearGate) setFloor(level int) {
+	if g.floor.Load() != int32(level) { // a write would take the cache line from every other processor
+		g.floor.Store(int32(level))
+	}
+}
+
 // isNews reports whether this is the first time in this second that the caller is at this level.
 func (g *nearGate) isNews(hash uint64, level int, second int64) bool {
 	hash += uint64(level)
@@ -48,8 +54,13 @@ type near struct {
 	sighting
 	hash                  uint64
 	level, used, capacity int
-	// expires is when their counter would be whole again, if they sent no more.
-	expires time.Time
+	// lasts is the time from the sighting until their counter would be whole, if they sent no more.
+	lasts time.Duration
+}
+
+func (n *near) move(res *limiter.Result, at time.Time) {
+	n.at, n.lasts = at, min(res.ResetAfter, horizon)
+	n.level, n.used, n.capacity = levelOf(res), res.Used, res.Limit
 }
 
 // nearest is the callers who were nearest a layer's limit when they were last allowed.
@@ -94,7 +105,7 @@ func (ns nearest) floor() int {
 }
 
 func (ns *nearest) expire(now time.Time) {
-	*ns = slices.DeleteFunc(*ns, func(n near) bool { return !n.expires.After(now) })
+	*ns = slices.DeleteFunc(*ns, func(n near) bool { return now.Sub(n.at) >= n.lasts })
 }
 
 func (ns *nearest) remove(c *caller) {

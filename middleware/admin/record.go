@@ -49,6 +49,11 @@ type second struct {
 	began int64
 }
 
+// timeOf returns the time of a result from this second, by this process's clock.
+func (s *second) timeOf(res *limiter.Result) time.Time {
+	return time.UnixMicro(s.unix*1e6 + min(max(res.Receipt.At-s.began, 0), 1e6-1))
+}
+
 // A sighting is a caller's counter, as a decision left it.
 type sighting struct {
 	caller *caller
@@ -61,18 +66,18 @@ type sighting struct {
 }
 
 // observe is the layer's [tap.Recorder].
-func (l *layer) observe(r *http.Request, c *limiter.Check, res *limiter.Result, details tap.Details, i int) {
+func (l *layer) observe(r *http.Request, c *limiter.Check, res *limiter.Result, details tap.Details, i int, stripe uint64) {
 	rec := l.record
 	now := rec.second.Load()
 	if at := res.Receipt.At; at == 0 || uint64(at-now.began) >= 1e6 {
 		now = rec.advance(at)
 	}
-	counts := &rec.counts[striped.Of(c)]
+	counts := &rec.counts[stripe]
 	if res.Allowed {
 		counts[allowed].Add(1)
 		if level := levelOf(res); level > int(rec.nearGate.floor.Load()) {
-			if hash := rec.hash(c); rec.nearGate.isNews(hash, level, now.unix) {
-				l.noteNear(r, hash, res, details.Detail(i))
+			if hash := rec.hash(c); rec.nearGate.isNews(hash, level, now.unix) && !rec.moveNear(hash, &c.Limit, res, now) {
+				l.noteNear(r, hash, res, details, i)
 			}
 		}
 		return
@@ -84,7 +89,7 @@ func (l *layer) observe(r *http.Request, c *limiter.Check, res *limiter.Result, 
 	}
 	hash := rec.hash(c)
 	if weight := rec.sampler.weight(hash, now.unix); weight > 0 {
-		l.noteRefusal(r, hash, weight, c.Cost, res, details.Detail(i))
+		l.noteRefusal(r, hash, weight, c.Cost, res, details, i)
 	}
 }
 
@@ -127,7 +132,7 @@ func (rec *record) catchUp(now time.Time) {
 		rec.refused.inexactAt = time.Unix(rec.second.Load().unix, 0)
 	}
 	rec.nearest.expire(now)
-	rec.nearGate.floor.Store(int32(rec.nearest.floor()))
+	rec.nearGate.setFloor(rec.nearest.floor())
 }
 
 // sight returns a sighting of the caller whose counter has this hash. The application's
@@ -153,19 +158,33 @@ func (rec *record) callerOf(hash uint64) *caller {
 	return nil
 }
 
-func (l *layer) noteNear(r *http.Request, hash uint64, res *limiter.Result, d tap.Detail) {
-	rec, s := l.record, l.sight(r, hash, &d)
+// moveNear brings a caller's row among the nearest up to date. It reports false if they have
+// none under this limit. A caller's requests mostly come here once they are near, so this reads
+// no clock and takes the lock once.
+func (rec *record) moveNear(hash uint64, limit *limiter.Limit, res *limiter.Result, now *second) bool {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
-	rec.nearest.put(near{
-		sighting: s, hash: hash, level: levelOf(res), used: res.Used, capacity: res.Limit,
-		expires: s.at.Add(min(res.ResetAfter, horizon)),
-	})
-	rec.nearGate.floor.Store(int32(rec.nearest.floor()))
+	i := rec.nearest.index(hash)
+	if i < 0 || rec.nearest[i].limit != *limit {
+		return false
+	}
+	rec.nearest[i].move(res, now.timeOf(res))
+	rec.nearGate.setFloor(rec.nearest.floor())
+	return true
 }
 
-func (l *layer) noteRefusal(r *http.Request, hash uint64, weight, cost int, res *limiter.Result, d tap.Detail) {
-	rec := l.record
+func (l *layer) noteNear(r *http.Request, hash uint64, res *limiter.Result, details tap.Details, i int) {
+	rec, d := l.record, details.Detail(i)
+	row := near{sighting: l.sight(r, hash, &d), hash: hash}
+	row.move(res, row.at)
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	rec.nearest.put(row)
+	rec.nearGate.setFloor(rec.nearest.floor())
+}
+
+func (l *layer) noteRefusal(r *http.Request, hash uint64, weight, cost int, res *limiter.Result, details tap.Details, i int) {
+	rec, d := l.record, details.Detail(i)
 	next := refusal{sighting: l.sight(r, hash, &d), wait: res.RetryAfter, count: 1, cause: cause{
 		cost: cost, reason: d.Reason, shadow: l.Shadow, locked: res.Locked, degraded: res.Degraded,
 	}}
@@ -186,7 +205,7 @@ func (rec *record) forgetNear(c *caller) {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	rec.nearest.remove(c)
-	rec.nearGate.floor.Store(int32(rec.nearest.floor()))
+	rec.nearGate.setFloor(rec.nearest.floor())
 }
 
 // A snapshot is a copy of a record, for use without the lock.

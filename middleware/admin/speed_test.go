@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -107,6 +108,44 @@ func BenchmarkOverhead(b *testing.B) {
 				b.ReportMetric(median(speed), "%speed")
 			})
 		}
+	}
+}
+
+// BenchmarkClimbing is the dearest case for allowed requests. Ten callers use the second half
+// of a limit of 100, so that every request moves a row in each layer's list of the nearest.
+func BenchmarkClimbing(b *testing.B) {
+	const half = 50
+	keys := strings.Split("0123456789", "")
+	for _, layers := range []int{1, 3} {
+		b.Run(fmt.Sprint("layers=", layers), func(b *testing.B) {
+			var cfg middleware.Config
+			for n := range layers {
+				cfg.Layers = append(cfg.Layers, keyed(fmt.Sprint("layer-", n), perHour(2*half)))
+			}
+			var added []float64
+			for b.Loop() {
+				var spent [2]time.Duration
+				for i := range spent {
+					mw, err := middleware.New(cfg)
+					require.NoError(b, err)
+					if i == 1 {
+						siteFor(b, mw, admin.Config{Label: byKey})
+					}
+					s := newSender(mw.Handler(answerOK))
+					for range 2 { // the second half's time is the one that stays
+						start := time.Now()
+						for n := range half * len(keys) {
+							s.send(keys[n%len(keys)])
+						}
+						spent[i] = time.Since(start)
+					}
+					require.Equal(b, http.StatusOK, s.status)
+				}
+				added = append(added, float64(spent[1]-spent[0])/float64(half*len(keys)))
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(median(added), "added-ns")
+		})
 	}
 }
 
