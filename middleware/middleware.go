@@ -17,7 +17,8 @@ import (
 // A Middleware applies a [Config] to requests. It is safe for concurrent use,
 // and needs no closing. Make one with [New].
 type Middleware struct {
-	socket
+	socket //nolint:unused // tap.Of reads it
+
 	setup    atomic.Pointer[setup]
 	changing sync.Mutex
 	follower tap.Follower // guarded by changing

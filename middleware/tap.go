@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/ratelayer/ratelayer/limiter"
-	"github.com/ratelayer/ratelayer/middleware/internal/striped"
 	"github.com/ratelayer/ratelayer/middleware/internal/tap"
 )
 
@@ -15,7 +14,7 @@ import (
 // first layer has no recorder.
 
 // socket gives the embedded field a name that is not exported.
-type socket = tap.Socket
+type socket = tap.Socket //nolint:unused // tap.Of reads it
 
 func (m *Middleware) attach(follower tap.Follower) bool {
 	m.changing.Lock()
@@ -72,7 +71,7 @@ func (x *exchange) isTapped() bool { return x.layers[0].recorder.Load() != nil }
 
 // tellRecorders reports each check of a request that has been decided.
 func (x *exchange) tellRecorders(r *http.Request) {
-	t, stripe := x.tab, striped.Of(x)
+	t := x.tab
 	for i := range x.layers {
 		l, c, res := &x.layers[i], &t.Checks[i], &t.Results[i]
 		record := l.recorder.Load()
@@ -87,7 +86,7 @@ func (x *exchange) tellRecorders(r *http.Request) {
 			x.flawed.IP = l.network(x.plan.clientIP, x.clientAddr(r))
 			c = &x.flawed
 		}
-		(*record)(r, c, res, x, i, stripe)
+		(*record)(r, c, res, x, i)
 	}
 }
 

@@ -107,6 +107,13 @@ func TestActions(t *testing.T) {
 		}
 	})
 
+	onFakeTime(t, "a caller who is typed in has their label from another layer", func(t *testing.T) {
+		s := newSite(t, admin.Config{Label: byTenant}, keyed("month", perHour(1000)), keyed("api", perHour(1)))
+		s.call(1, "X-Key", "a", "X-Tenant", "acme")
+		s.post("action=grant&units=1&layer=month&key=a")
+		assert.Contains(t, s.log.String(), "layer=month caller=acme")
+	})
+
 	onFakeTime(t, "a mistyped key is never reset in silence", func(t *testing.T) {
 		s := newSite(t, admin.Config{}, keyed("api", perHour(1)))
 		s.call(1, "X-Key", "right")

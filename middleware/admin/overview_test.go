@@ -226,6 +226,19 @@ func TestHealth(t *testing.T) {
 		assert.Equal(t, time.Now().UTC(), applied.Time)
 	})
 
+	onFakeTime(t, "a refused file's keys are not shown", func(t *testing.T) {
+		const start = "layers:\n  - name: api\n    limit: 1/min\n    key: bearer\n"
+		watcher, reload := watch(t, start, policy.Options{})
+		s := siteFor(t, watcher.Middleware(), admin.Config{})
+		for _, overrides := range []string{
+			"[{caller: s3cret, limit: lots}]", "[{caller: s3cret, limit: 1/min}, {caller: s3cret, limit: 2/min}]", "[{sha256: s3cret, limit: 1/min}]",
+			"[{caller: s3cret*, limit: 1/min}]", "[{s3cret: 1/min}]", "{s3cret: 1/min}", "[s3cret]", "[{caller: 's3cret", "[{caller: *s3cret}]",
+		} {
+			require.Error(t, reload(start+"    overrides: "+overrides))
+			assert.NotContains(t, s.overview("").Reload.Error, "s3cret", overrides)
+		}
+	})
+
 	onFakeTime(t, "the page says when nothing is shared", func(t *testing.T) {
 		s := newSite(t, admin.Config{}, keyed("api", perHour(1)))
 		assert.Contains(t, s.get("").Body.String(), "nothing is shared")

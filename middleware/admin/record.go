@@ -66,13 +66,13 @@ type sighting struct {
 }
 
 // observe is the layer's [tap.Recorder].
-func (l *layer) observe(r *http.Request, c *limiter.Check, res *limiter.Result, details tap.Details, i int, stripe uint64) {
+func (l *layer) observe(r *http.Request, c *limiter.Check, res *limiter.Result, details tap.Details, i int) {
 	rec := l.record
 	now := rec.second.Load()
 	if at := res.Receipt.At; at == 0 || uint64(at-now.began) >= 1e6 {
 		now = rec.advance(at)
 	}
-	counts := &rec.counts[stripe]
+	counts := &rec.counts[striped.Of(c)]
 	if res.Allowed {
 		counts[allowed].Add(1)
 		if level := levelOf(res); level > int(rec.nearGate.floor.Load()) {

@@ -60,7 +60,7 @@ func (h *handler) target(ctx context.Context, in input) (*target, *problem) {
 	if err != nil {
 		return nil, err
 	}
-	t := &target{layer: l, openedCaller: h.links.open(l, h.refresh(l, known))}
+	t := &target{layer: l, openedCaller: h.links.open(l, l.refresh(known))}
 	t.findLimit(ctx, h.cfg.LimitOf)
 	return t, nil
 }
@@ -101,8 +101,23 @@ func (h *handler) typed(l *layer, in input) (sighting, *problem) {
 	if known.caller != nil {
 		c.label = known.caller.label
 	}
+	if c.label == "" {
+		c.label = h.setup.Load().labelOf(c.id)
+	}
 	known.caller = c
 	return known, nil
+}
+
+// labelOf returns the label that any layer has for a caller, so that the audit line can name
+// one who has been typed in.
+func (s *setup) labelOf(id string) string {
+	for _, l := range s.layers {
+		snap := l.record.snapshot(time.Now())
+		if c := snap.lastSighting(id).caller; c != nil && c.label != "" {
+			return c.label
+		}
+	}
+	return ""
 }
 
 // validate says, in an operator's words, why the layer could not have counted this caller.
@@ -128,7 +143,7 @@ func (l *layer) validate(who tap.Caller) *problem {
 }
 
 // refresh adds what the layer has seen of the caller since their row was shown.
-func (h *handler) refresh(l *layer, known sighting) sighting {
+func (l *layer) refresh(known sighting) sighting {
 	snap := l.record.snapshot(time.Now())
 	last := snap.lastSighting(known.caller.id)
 	if last.caller == nil {

@@ -80,9 +80,8 @@ type Caller struct {
 
 // A Recorder is told of each check that its layer decides, from many goroutines at once.
 // Its arguments are valid only during the call. Most checks need no more than counting,
-// so the rest is worked out only if the recorder calls details.Detail(i). The stripe is
-// the request's, for a striped counter.
-type Recorder func(r *http.Request, c *limiter.Check, res *limiter.Result, details Details, i int, stripe uint64)
+// so the rest is worked out only if the recorder calls details.Detail(i).
+type Recorder func(r *http.Request, c *limiter.Check, res *limiter.Result, details Details, i int)
 
 // Details describes the checks of one request.
 type Details interface {
