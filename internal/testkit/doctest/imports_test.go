@@ -20,6 +20,7 @@ import (
 	_ "github.com/ratelayer/ratelayer/headers"
 	_ "github.com/ratelayer/ratelayer/limiter"
 	_ "github.com/ratelayer/ratelayer/middleware"
+	_ "github.com/ratelayer/ratelayer/middleware/admin"
 	_ "github.com/ratelayer/ratelayer/middleware/clientip"
 	_ "github.com/ratelayer/ratelayer/middleware/limitcache"
 	_ "github.com/ratelayer/ratelayer/middleware/metrics"
@@ -32,7 +33,7 @@ import (
 )
 
 var standard = []string{
-	"bufio", "context", "crypto/tls", "crypto/x509", "encoding/json", "errors", "flag", "fmt", "io", "log", "log/slog", "math",
+	"bufio", "context", "crypto/subtle", "crypto/tls", "crypto/x509", "encoding/json", "errors", "flag", "fmt", "io", "log", "log/slog", "math",
 	"net", "net/http", "net/http/httptest",
 	"net/http/httputil", "net/netip", "net/url", "path",
 	"os", "os/signal", "slices", "strconv", "strings", "sync", "syscall", "testing", "testing/synctest", "time",
