@@ -65,7 +65,6 @@ func TestFlood(t *testing.T) {
 		s := newSite(t, admin.Config{Label: byKey}, closed("api"), quiet)
 		serve(s.api, request(http.MethodPut, "/", "", "X-Key", "once"))
 		s.call(500, "X-Key", "earlier")
-		link := s.overview("layer=api&caller=once").Refusals[0]
 
 		flood, random, sent := newSender(s.api), rand.New(rand.NewPCG(1, 2)), map[string]int{}
 		var settled int
@@ -96,9 +95,51 @@ func TestFlood(t *testing.T) {
 		other := s.overview("layer=quiet").Refusals
 		require.Len(t, other, 1)
 		assert.False(t, other[0].Estimated)
-		assert.Empty(t, s.overview("layer=api&caller=once").Refusals)
-		assert.Equal(t, "once", s.open(link).Caller, "a link outlives its row")
+		assert.Len(t, s.overview("layer=api&caller=once").Refusals, 1)
 		t.Logf("%d keys: the heap grew by %d bytes; sent %v, shown %d and %d", *floodKeys, grown, sent, o.MostRefused[0].Count, o.MostRefused[1].Count)
+	})
+
+	onFakeTime(t, "erases no refusal from another minute, and the page says that some are missing", func(t *testing.T) {
+		s := newSite(t, admin.Config{Label: byKey}, closed("api"))
+		flood := newSender(s.api)
+		for minute := range 60 {
+			flood.send("customer")
+			assert.Equal(t, minute > 0, s.overview("").Incomplete)
+			for i := range 1200 {
+				flood.send(fmt.Sprint(minute, "/", i))
+				time.Sleep(49 * time.Millisecond)
+			}
+			if minute < 59 {
+				time.Sleep(1200 * time.Millisecond)
+			}
+		}
+		assert.Len(t, s.overview("caller=customer").Refusals, 60)
+		assert.Len(t, s.post("layer=api&key=customer").Refusals, 60)
+		assert.Contains(t, s.get("").Body.String(), "Some refusals are missing")
+
+		time.Sleep(61 * time.Minute)
+		for i := range 1000 {
+			flood.send(strconv.Itoa(i))
+			time.Sleep(2 * time.Millisecond)
+		}
+		o := s.overview("")
+		assert.Equal(t, []any{50, 950, false}, []any{len(o.Refusals), o.Older, o.Incomplete}, "the flood's rows have made room")
+		assert.Contains(t, s.get("").Body.String(), "not shown: 950")
+	})
+
+	onFakeTime(t, "does not break a link whose row it has erased", func(t *testing.T) {
+		s := newSite(t, admin.Config{Label: byKey}, closed("api"))
+		flood, link := newSender(s.api), row{}
+		for i := range 3000 {
+			if i == 2000 {
+				flood.send("once")
+				link = s.overview("caller=once").Refusals[0]
+			}
+			flood.send(strconv.Itoa(i))
+			time.Sleep(2 * time.Millisecond)
+		}
+		assert.Empty(t, s.overview("caller=once").Refusals)
+		assert.Equal(t, "once", s.open(link).Caller)
 	})
 
 	onFakeTime(t, "by one caller does not hide another's refusal", func(t *testing.T) {

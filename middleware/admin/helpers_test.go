@@ -51,6 +51,8 @@ type (
 		}
 		MostRefused       []row `json:"most_refused"`
 		Nearest, Refusals []row
+		Older             int  `json:"older_refusals"`
+		Incomplete        bool `json:"refusals_incomplete"`
 	}
 	counter struct {
 		Capacity, Used, Remaining, Granted int

@@ -10,13 +10,25 @@ import (
 const (
 	callerRows  = 10
 	refusalRows = 50
+	// refusalRowsOfCaller has room for every minute of the hour in five layers.
+	refusalRowsOfCaller = 300
 )
 
 // lists are the rows about callers, from any number of layers.
 type lists struct {
 	MostRefused []refusedRow `json:"most_refused"`
 	Nearest     []nearRow    `json:"nearest"`
-	Refusals    []refusalRow `json:"refusals"`
+	refusalList
+}
+
+type refusalList struct {
+	Refusals []refusalRow `json:"refusals"`
+	// Older is how many more rows there were than the response has room for.
+	Older int `json:"older_refusals"`
+	// Incomplete reports that a layer refused more than it could record.
+	Incomplete bool `json:"refusals_incomplete"`
+
+	room int
 }
 
 // A listedCaller is a caller in a list. Its sighting is not exported, so neither a
@@ -78,6 +90,7 @@ func (ls *lists) add(l *layer, snap *snapshot, wanted func(*caller) bool) {
 			})
 		}
 	}
+	ls.Incomplete = ls.Incomplete || snap.incomplete
 	ls.trim() // so that a thousand layers' rows are never held at once
 }
 
@@ -89,7 +102,8 @@ func (ls *lists) trim() {
 	ls.Nearest = first(callerRows, ls.Nearest, func(a, b nearRow) int {
 		return cmp.Or(cmp.Compare(b.Percent, a.Percent), b.Time.Compare(a.Time))
 	})
-	ls.Refusals = first(refusalRows, ls.Refusals, func(a, b refusalRow) int { return b.Time.Compare(a.Time) })
+	ls.Older += max(len(ls.Refusals)-ls.room, 0)
+	ls.Refusals = first(ls.room, ls.Refusals, func(a, b refusalRow) int { return b.Time.Compare(a.Time) })
 	for i := range ls.Refusals {
 		if r := &ls.Refusals[i]; r.Limit == "" {
 			r.Limit = inWords(r.sighting.limit)

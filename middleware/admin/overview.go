@@ -67,6 +67,9 @@ func (h *handler) showOverview(w http.ResponseWriter, r *http.Request, in input)
 func (h *handler) overview(s *setup, layerFilter, callerFilter string) *overview {
 	o := &overview{Now: time.Now().UTC(), Store: s.storeHealth(), Reload: h.lastReload(), LayerFilter: layerFilter}
 	o.Replica, _ = os.Hostname() // without one, the page only says "this replica"
+	if o.room = refusalRows; callerFilter != "" {
+		o.room = refusalRowsOfCaller
+	}
 	for _, l := range s.layers {
 		snap := l.record.snapshot(o.Now)
 		o.Layers = append(o.Layers, viewOf(l, snap.minutes))

@@ -149,6 +149,18 @@ func TestLists(t *testing.T) {
 		assert.Contains(t, s.get("").Body.String(), "58 min")
 	})
 
+	onFakeTime(t, "repeats share a row whatever they cost", func(t *testing.T) {
+		api := keyed("api", perHour(5))
+		api.Cost = func(r *http.Request) int { return len(r.Header.Get("Cost")) }
+		s := newSite(t, admin.Config{}, api)
+		for _, cost := range []string{".....", ".", "..", "..."} {
+			s.call(1, "X-Key", "a", "Cost", cost)
+		}
+		rows := s.overview("").Refusals
+		require.Len(t, rows, 1)
+		assert.Equal(t, []int{3, 3}, []int{rows[0].Count, rows[0].Cost})
+	})
+
 	onFakeTime(t, "a request without its required key is listed by address", func(t *testing.T) {
 		api := keyed("api", perHour(5))
 		api.RequireKey = true

@@ -129,8 +129,10 @@ func (rec *record) advance(storeTime int64) *second {
 func (rec *record) catchUp(now time.Time) {
 	rec.history.collect(rec.counts, rec.second.Load().unix/60)
 	if rec.sampler.isSpent() {
-		rec.refused.inexactAt = time.Unix(rec.second.Load().unix, 0)
+		sampledAt := time.Unix(rec.second.Load().unix, 0)
+		rec.refused.inexactAt, rec.latest.lostAt = sampledAt, sampledAt
 	}
+	rec.latest.expire(now)
 	rec.nearest.expire(now)
 	rec.nearGate.setFloor(rec.nearest.floor())
 }
@@ -185,8 +187,8 @@ func (l *layer) noteNear(r *http.Request, hash uint64, res *limiter.Result, deta
 
 func (l *layer) noteRefusal(r *http.Request, hash uint64, weight, cost int, res *limiter.Result, details tap.Details, i int) {
 	rec, d := l.record, details.Detail(i)
-	next := refusal{sighting: l.sight(r, hash, &d), wait: res.RetryAfter, count: 1, cause: cause{
-		cost: cost, reason: d.Reason, shadow: l.Shadow, locked: res.Locked, degraded: res.Degraded,
+	next := refusal{sighting: l.sight(r, hash, &d), cost: cost, wait: res.RetryAfter, cause: cause{
+		reason: d.Reason, shadow: l.Shadow, locked: res.Locked, degraded: res.Degraded,
 	}}
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
@@ -216,6 +218,8 @@ type snapshot struct {
 	nearest  []near
 	// estimated reports that the counts in refused and refusals may be off.
 	estimated bool
+	// incomplete reports that some of the hour's refusals have no row.
+	incomplete bool
 }
 
 func (rec *record) snapshot(now time.Time) snapshot {
@@ -224,10 +228,11 @@ func (rec *record) snapshot(now time.Time) snapshot {
 	rec.catchUp(now)
 	all := rec.refused.all()
 	s := snapshot{
-		minutes:   rec.history.lastHour(now),
-		refusals:  rec.latest.since(now.Add(-horizon), all),
-		nearest:   append([]near(nil), rec.nearest...),
-		estimated: now.Sub(rec.refused.inexactAt) < horizon,
+		minutes:    rec.history.lastHour(now),
+		refusals:   rec.latest.since(now.Add(-horizon), all),
+		nearest:    append([]near(nil), rec.nearest...),
+		estimated:  now.Sub(rec.refused.inexactAt) < horizon,
+		incomplete: now.Sub(rec.latest.lostAt) < horizon,
 	}
 	for _, t := range all {
 		if count := t.total(now); count > 0 {

@@ -27,11 +27,11 @@ type standing struct {
 	Degraded bool     `json:"degraded"`
 	Counter  *counter `json:"counter"`
 	// StandIn is the counter that the caller was on while their limit was unknown.
-	StandIn    *counter     `json:"stand_in,omitempty"`
-	LastAction *outcome     `json:"last_action,omitempty"`
-	Refusals   []refusalRow `json:"refusals"`
-	Store      storeKind    `json:"store"`
-	CanGrant   bool         `json:"can_grant"`
+	StandIn    *counter `json:"stand_in,omitempty"`
+	LastAction *outcome `json:"last_action,omitempty"`
+	refusalList
+	Store    storeKind `json:"store"`
+	CanGrant bool      `json:"can_grant"`
 }
 
 // A state sums up a standing.
@@ -76,9 +76,9 @@ func (h *handler) standing(ctx context.Context, t *target) *standing {
 		s.LimitSeen = t.at.UTC()
 	}
 	snap := t.layer.record.snapshot(s.Now)
-	var found lists
+	found := lists{refusalList: refusalList{room: refusalRowsOfCaller}}
 	found.add(t.layer, &snap, func(c *caller) bool { return c.id == t.caller.id })
-	s.Refusals = found.Refusals
+	s.refusalList = found.refusalList
 	return s
 }
 
