@@ -86,7 +86,8 @@ func (h *handler) perform(ctx context.Context, operator string, t *target, a *ac
 	defer cancel()
 	o := h.attempt(ctx, t, a)
 	o.Action, o.Operator, o.Time = a.name, printable(operator, 2*maxLabel), time.Now().UTC()
-	t.lastAction.Store(&o)
+	t.lastAction = &o
+	h.links.outcomes.Add(t.link(), &o)
 	if o.Result == done {
 		t.layer.record.forgetNear(t.caller)
 	}
@@ -104,7 +105,7 @@ func (h *handler) attempt(ctx context.Context, t *target, a *action) outcome {
 		return refuse(http.StatusConflict, "This caller is unlimited in this layer, so there is no counter to change.")
 	case a.name == "grant" && !before.CanGrant:
 		return refuse(http.StatusConflict, "A grant lasts until a window ends, so it needs a fixed, anchored or calendar window.")
-	case a.name == "reset" && before.State == noCounter:
+	case a.name == "reset" && (before.State == noCounter || before.State == zeroLimit):
 		return refuse(http.StatusNotFound, "There is no such counter to reset.")
 	case a.name == "reset" && before.State == unknown:
 		return refuse(http.StatusServiceUnavailable, "The store did not say whether there is such a counter.")

@@ -145,6 +145,100 @@ func TestActions(t *testing.T) {
 	})
 }
 
+func TestACallerWhoIsRefusedInSeveralPlaces(t *testing.T) {
+	places := func(rows []row) (names []string) {
+		for _, r := range rows {
+			names = append(names, r.Layer+r.Route)
+		}
+		return names
+	}
+	onFakeTime(t, "can be unblocked from a replica that has not seen them", func(t *testing.T) {
+		routes, trial := keyed("routes", perHour(1)), keyed("trial", perHour(1))
+		routes.Routes, routes.PerRoute, trial.Shadow = []string{"/a", "/b", "/c"}, true, true
+		layers := []middleware.Layer{keyed("day", perHour(2)), keyed("roomy", perHour(9)), routes, trial}
+		store := memstore.New(memstore.Config{})
+		here, there := siteOn(t, store, admin.Config{}, layers...), siteOn(t, store, admin.Config{}, layers...)
+		call := func(path string) int {
+			return serve(there.api, request(http.MethodGet, path, "", "X-Key", "s3cret")).Code
+		}
+		call("/a")
+		call("/b")
+
+		v := here.post("layer=roomy&key=s3cret")
+		require.Equal(t, []string{"day", "routes/a", "routes/b"}, places(v.AlsoRefusedIn))
+		view := here.submit("action=reset&" + v.AlsoRefusedIn[0].query()).Header().Get("Location")
+		assert.Regexp(t, `(?s)also being refused in.*routes <small>/a.*routes <small>/b`, here.get(view).Body.String())
+		assert.Equal(t, []string{"routes/b"}, places(here.post("action=reset&"+v.AlsoRefusedIn[1].query()).AlsoRefusedIn))
+		assert.Empty(t, here.post("action=reset&"+v.AlsoRefusedIn[2].query()).AlsoRefusedIn)
+		assert.Equal(t, []int{http.StatusOK, http.StatusOK}, []int{call("/a"), call("/b")})
+		assert.NotContains(t, here.shown.String(), "s3cret")
+	})
+
+	onFakeTime(t, "leads from their key and address to each alone", func(t *testing.T) {
+		pair := keyed("pair", perHour(1))
+		pair.PerIP = true
+		s := newSite(t, admin.Config{}, pair, keyed("account", perHour(1)), middleware.Layer{Name: "net", Limit: perHour(1)})
+		s.call(1, "X-Key", "a", "from", "[2001:db8::7]")
+		others := s.post("layer=pair&key=a&address=2001:db8::9").AlsoRefusedIn
+		require.Equal(t, []string{"account", "net"}, places(others))
+		assert.Equal(t, []string{"", "2001:db8::"}, []string{others[0].Address, others[1].Address})
+	})
+
+	onFakeTime(t, "has the refusals of every layer in their view, by key or by label", func(t *testing.T) {
+		s := newSite(t, admin.Config{Label: byTenant}, keyed("roomy", perHour(9)), keyed("user", perHour(1)),
+			middleware.Layer{Name: "tenant", Limit: perHour(1), Key: tenant})
+		s.call(2, "X-Key", "a", "X-Tenant", "acme")
+		s.call(2, "X-Key", "b", "X-Tenant", "globex")
+		assert.Equal(t, []string{"user", "tenant"}, places(s.post("layer=roomy&key=a").Refusals))
+	})
+}
+
+func TestTheViewIsOfTheCounterThatAnActionChanges(t *testing.T) {
+	onFakeTime(t, "a link from before a reload widened the prefix shows the network", func(t *testing.T) {
+		l := middleware.Layer{Name: "ip", Limit: perHour(1)}
+		s := newSite(t, admin.Config{}, l)
+		s.call(2, "from", "203.0.113.9")
+		listed := s.onlyRefused()
+		l.IPv4Prefix = 24
+		require.NoError(t, s.mw.Reconfigure(middleware.Config{Layers: []middleware.Layer{l}}))
+		assert.Equal(t, "203.0.113.0", s.post("action=block&duration=1h&"+listed.query()).Address)
+		assert.Equal(t, http.StatusTooManyRequests, s.call(1, "from", "203.0.113.200"))
+	})
+
+	onFakeTime(t, "a limit of 0 is not taken for a mistyped key", func(t *testing.T) {
+		s := newSite(t, admin.Config{}, keyed("api", perHour(0)))
+		s.call(1, "X-Key", "a")
+		assert.Contains(t, s.get("?"+s.onlyRefused().query()).Body.String(), "Their limit is 0")
+		v := s.post(resetForm)
+		assert.Equal(t, []any{http.StatusNotFound, "zero_limit"}, []any{v.status, v.State})
+	})
+
+	onFakeTime(t, "a row that stands for no counter has no link", func(t *testing.T) {
+		l := keyed("api", perHour(1))
+		l.RequireKey, l.PerRoute, l.Routes = true, true, []string{"/"}
+		s := newSite(t, admin.Config{}, l)
+		s.call(1, "from", "203.0.113.9")
+		page := s.get("").Body.String()
+		assert.Contains(t, page, "203.0.113.9")
+		assert.NotContains(t, page, `href="?id=`)
+	})
+
+	onFakeTime(t, "a look during an action does not hide its outcome", func(t *testing.T) {
+		s := siteOn(t, slowReset{memstore.New(memstore.Config{})}, admin.Config{}, keyed("api", perHour(1)))
+		s.call(2, "X-Key", "a")
+		listed := s.onlyRefused()
+		time.AfterFunc(time.Millisecond, func() { serve(s.page, request(http.MethodGet, "/?"+listed.query(), "")) })
+		assert.Contains(t, s.get(s.submit(resetForm).Header().Get("Location")).Body.String(), "The counter was reset")
+	})
+}
+
+type slowReset struct{ *memstore.Store }
+
+func (s slowReset) Reset(ctx context.Context, check limiter.Check) error {
+	time.Sleep(time.Second)
+	return s.Store.Reset(ctx, check)
+}
+
 // plans is a lookup that a test can change, and break.
 type plans struct {
 	limit  limiter.Limit
@@ -222,6 +316,19 @@ func TestOwnLimits(t *testing.T) {
 		assert.Equal(t, http.StatusOK, s.post("action=reset&layer=api&key=s3cret").status)
 		assert.Equal(t, http.StatusOK, s.call(1, "X-Key", "s3cret"))
 		assert.NotContains(t, s.shown.String()+s.log.String(), "s3cret")
+	})
+
+	onFakeTime(t, "while it cannot, the state is that of the counter that their requests meet", func(t *testing.T) {
+		p := &plans{limit: perHour(9)}
+		l := p.layer()
+		l.Limit = perHour(3)
+		s := newSite(t, admin.Config{LimitOf: p.limitOf}, l)
+		s.call(1, "X-Key", "a")
+		p.broken = true
+		require.Equal(t, http.StatusTooManyRequests, s.call(4, "X-Key", "a"))
+		assert.Equal(t, "throttled", s.post("layer=api&key=a").State)
+		p.broken = false
+		assert.Equal(t, "has_room", s.post("layer=api&key=a").State)
 	})
 
 	onFakeTime(t, "a policy's overrides need no wiring", func(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/ratelayer/ratelayer/limiter"
+	"github.com/ratelayer/ratelayer/middleware"
 	"github.com/ratelayer/ratelayer/middleware/internal/tap"
 )
 
@@ -59,22 +60,25 @@ func newNamer(label func(*http.Request, string) string) *namer {
 	return &namer{secret: []byte(rand.Text()), label: label}
 }
 
-// typed returns the caller whom an operator has described. It copies their text, which may
-// be a small part of a large buffer.
-func (n *namer) typed(l *layer, who tap.Caller) *caller {
-	c := n.identify(l, who)
-	c.Scope, c.Key, c.Route = strings.Clone(c.Scope), strings.Clone(c.Key), strings.Clone(c.Route)
-	return c
+// described returns the caller whom l would count for this scope, key and address.
+func (n *namer) described(l *layer, who tap.Caller) *caller {
+	if l.Caseless {
+		who.Key = middleware.FieldKey(who.Key)
+	}
+	if who.Key != "" && !l.PerIP {
+		who.IP = netip.Addr{}
+	}
+	return n.identify(l, who)
 }
 
 // seen returns the caller whom l has counted for r.
-func (n *namer) seen(l *layer, who tap.Caller, r *http.Request) (c *caller) {
-	if len(who.Scope)+len(who.Key) <= maxKept {
-		c = n.typed(l, who)
-	} else {
-		c = n.identify(l, who)
-		c.Scope, c.Key, c.Route, c.partial = "", "", strings.Clone(c.Route), true
+func (n *namer) seen(l *layer, who tap.Caller, r *http.Request) *caller {
+	c := n.identify(l, who)
+	if len(c.Scope)+len(c.Key) > maxKept {
+		c.Scope, c.Key, c.partial = "", "", true
 	}
+	// Each may be a small part of a large buffer.
+	c.Scope, c.Key, c.Route = strings.Clone(c.Scope), strings.Clone(c.Key), strings.Clone(c.Route)
 	if n.label != nil {
 		c.label = printable(n.label(r, l.Name), maxLabel)
 	}

@@ -67,7 +67,9 @@ type (
 		Counter                         *counter
 		StandIn                         *counter                          `json:"stand_in"`
 		LastAction                      *struct{ Result, Message string } `json:"last_action"`
+		Address                         string
 		Refusals                        []row
+		AlsoRefusedIn                   []row `json:"also_refused_in"`
 	}
 )
 

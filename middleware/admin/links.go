@@ -1,10 +1,6 @@
 package admin
 
-import (
-	"sync/atomic"
-
-	lru "github.com/hashicorp/golang-lru/v2"
-)
+import lru "github.com/hashicorp/golang-lru/v2"
 
 const (
 	maxShown  = 4096
@@ -16,42 +12,32 @@ const (
 type links struct {
 	// shown is the callers who have been in a row. opened is those whose view was asked
 	// for, kept apart so that a script which polls the lists cannot displace them.
-	shown  *lru.Cache[linkKey, sighting]
-	opened *lru.Cache[linkKey, *openedCaller]
+	shown, opened *lru.Cache[linkKey, sighting]
+	// outcomes has the last action on a caller, for the view that the action redirects to.
+	outcomes *lru.Cache[linkKey, *outcome]
 }
 
 type linkKey struct{ layer, route, id string }
 
 func linkTo(l *layer, c *caller) linkKey { return linkKey{l.Name, c.Route, c.id} }
 
-type openedCaller struct {
-	sighting
-	lastAction atomic.Pointer[outcome]
-}
-
-func newLinks() links {
-	shown, _ := lru.New[linkKey, sighting](maxShown) // it fails only for a size below 1
-	opened, _ := lru.New[linkKey, *openedCaller](maxOpened)
-	return links{shown, opened}
+func newLinks() (ls links) {
+	ls.shown, _ = lru.New[linkKey, sighting](maxShown) // it fails only for a size below 1
+	ls.opened, _ = lru.New[linkKey, sighting](maxOpened)
+	ls.outcomes, _ = lru.New[linkKey, *outcome](maxOpened)
+	return ls
 }
 
 // find returns what is known of a link's caller. The sighting's caller is nil if nothing is.
 func (ls links) find(key linkKey) sighting {
 	shown, wasShown := ls.shown.Peek(key)
-	if opened, ok := ls.opened.Peek(key); ok && (!wasShown || !shown.supersedes(opened.sighting)) {
-		return opened.sighting
-	} else if ok {
-		shown.caller = opened.caller // only this one has a key that was too long to keep from traffic
+	opened, wasOpened := ls.opened.Peek(key)
+	switch {
+	case !wasOpened:
+		return shown
+	case wasShown && shown.supersedes(opened):
+		shown.caller = opened.caller // which has the key even if it was too long to keep from traffic
+		return shown
 	}
-	return shown
-}
-
-// open remembers a caller whose view was asked for, and keeps the last action on them.
-func (ls links) open(l *layer, s sighting) *openedCaller {
-	key, next := linkTo(l, s.caller), &openedCaller{sighting: s}
-	if old, ok := ls.opened.Peek(key); ok {
-		next.lastAction.Store(old.lastAction.Load())
-	}
-	ls.opened.Add(key, next)
-	return next
+	return opened
 }

@@ -29,6 +29,8 @@ type standing struct {
 	// StandIn is the counter that the caller was on while their limit was unknown.
 	StandIn    *counter `json:"stand_in,omitempty"`
 	LastAction *outcome `json:"last_action,omitempty"`
+	// AlsoRefusedIn is the other layers and routes in which the caller is throttled or blocked.
+	AlsoRefusedIn []callerRow `json:"also_refused_in"`
 	refusalList
 	Store    storeKind `json:"store"`
 	CanGrant bool      `json:"can_grant"`
@@ -42,6 +44,7 @@ const (
 	throttled state = "throttled"
 	blocked   state = "blocked"
 	noCounter state = "no_counter"
+	zeroLimit state = "zero_limit"
 	unlimited state = "unlimited"
 	unknown   state = "unknown" // the store did not answer, and this replica has no count
 )
@@ -69,17 +72,59 @@ func counterOf(res limiter.Result, limit limiter.Limit) *counter {
 func (h *handler) standing(ctx context.Context, t *target) *standing {
 	s := h.peek(ctx, t)
 	s.Now, s.Store = time.Now().UTC(), h.setup.Load().storeKind()
-	if last := t.lastAction.Load(); last != nil && s.Now.Sub(last.Time) < outcomeShownFor {
+	if last := t.lastAction; last != nil && s.Now.Sub(last.Time) < outcomeShownFor {
 		s.LastAction = last
 	}
 	if t.source == fromSighting {
 		s.LimitSeen = t.at.UTC()
 	}
-	snap := t.layer.record.snapshot(s.Now)
-	found := lists{refusalList: refusalList{room: refusalRowsOfCaller}}
-	found.add(t.layer, &snap, func(c *caller) bool { return c.id == t.caller.id })
-	s.refusalList = found.refusalList
+	s.AlsoRefusedIn, s.refusalList = h.alsoRefusedIn(ctx, t), h.refusalsOf(t, s.Now)
 	return s
+}
+
+// refusalsOf returns a caller's refusals in every layer. Another layer may count them by
+// something else, so there their label will do too.
+func (h *handler) refusalsOf(t *target, now time.Time) refusalList {
+	found := lists{refusalList: refusalList{room: refusalRowsOfCaller}}
+	for _, l := range h.setup.Load().layers {
+		snap := l.record.snapshot(now)
+		found.add(l, &snap, func(c *caller) bool {
+			return c.id == t.caller.id || l.Name != t.layer.Name && c.label != "" && c.label == t.caller.label
+		})
+	}
+	found.remember(h.links)
+	return found.refusalList
+}
+
+// alsoRefusedIn asks the store about the caller's other counters. It does not go by the
+// lists, since the caller may have been refused only on other replicas.
+func (h *handler) alsoRefusedIn(ctx context.Context, t *target) []callerRow {
+	rows := []callerRow{}
+	for _, l := range h.setup.Load().layers {
+		who := t.caller.Caller
+		if !l.HasKey {
+			who.Key = ""
+		}
+		routes := l.Routes
+		if len(routes) == 0 {
+			routes = []string{""}
+		}
+		for _, who.Route = range routes {
+			c := h.namer.described(l, who)
+			if l.Shadow || l.fault(c.Caller) != "" || linkTo(l, c) == t.link() {
+				continue
+			}
+			if c.id == t.caller.id {
+				c.label = t.caller.label
+			}
+			other := h.targetIn(ctx, l, sighting{caller: c})
+			if state := h.peek(ctx, other).State; state == throttled || state == blocked {
+				h.links.shown.Add(other.link(), other.sighting)
+				rows = append(rows, other.row())
+			}
+		}
+	}
+	return rows
 }
 
 // peek returns a standing with only what the limit and the store say.
@@ -98,13 +143,15 @@ func (h *handler) peek(ctx context.Context, t *target) *standing {
 	if !s.Degraded {
 		standIn, err := t.layer.PeekStandIn(ctx, tap.Caller(t.counter()))
 		s.StandIn, s.Degraded = counterOf(standIn, t.layer.Limit), err != nil || standIn.Degraded
-		if s.Counter == nil && s.StandIn != nil {
+		if s.StandIn != nil && (s.Counter == nil || t.lookupFailed) {
 			res = standIn
 		}
 	}
 	switch exists := s.Counter != nil || s.StandIn != nil; {
 	case !exists && s.Degraded:
 		s.State = unknown
+	case !exists && res.Limit == 0:
+		s.State = zeroLimit
 	case !exists:
 		s.State = noCounter
 	case res.Locked:
@@ -130,10 +177,12 @@ type callerRow struct {
 	Address string `json:"address,omitempty"`
 	Layer   string `json:"layer"`
 	Route   string `json:"route,omitempty"`
+	// HasView is false if the layer has no counter for the row, as when a request lacked its key.
+	HasView bool `json:"-"`
 }
 
 func rowOf(l *layer, c *caller) callerRow {
-	row := callerRow{Caller: c.name(), ID: c.id, Layer: l.Name, Route: c.Route}
+	row := callerRow{Caller: c.name(), ID: c.id, Layer: l.Name, Route: c.Route, HasView: c.partial || l.fault(c.Caller) == ""}
 	if c.network.IsValid() {
 		row.Address = c.network.String()
 	}

@@ -17,12 +17,14 @@ import (
 // A target is the counter that an operator has asked about.
 type target struct {
 	layer *layer
-	*openedCaller
+	sighting
 	// own is the caller's own limit, or zero for the layer's.
 	own    limiter.Limit
 	source limitSource
 	// lookupFailed reports that Config.LimitOf returned an error.
 	lookupFailed bool
+	// lastAction is the last action on this counter from this page, or nil.
+	lastAction *outcome
 }
 
 // A limitSource says how the page knows a caller's limit.
@@ -60,9 +62,16 @@ func (h *handler) target(ctx context.Context, in input) (*target, *problem) {
 	if err != nil {
 		return nil, err
 	}
-	t := &target{layer: l, openedCaller: h.links.open(l, l.refresh(known))}
-	t.findLimit(ctx, h.cfg.LimitOf)
+	t := h.targetIn(ctx, l, known)
+	h.links.opened.Add(t.link(), t.sighting)
+	t.lastAction, _ = h.links.outcomes.Peek(t.link())
 	return t, nil
+}
+
+func (h *handler) targetIn(ctx context.Context, l *layer, known sighting) *target {
+	t := &target{layer: l, sighting: l.refresh(known)}
+	t.findLimit(ctx, h.cfg.LimitOf)
+	return t
 }
 
 func (h *handler) linked(l *layer, in input) (sighting, *problem) {
@@ -76,27 +85,24 @@ func (h *handler) linked(l *layer, in input) (sighting, *problem) {
 	case known.caller.partial:
 		return known, problemf(http.StatusUnprocessableEntity, "This caller's key is over %d bytes, so it was not kept. Type it in.", maxKept)
 	}
-	return known, l.validate(known.caller.Caller) // a reload may have changed what the layer counts
+	c := h.namer.described(l, known.caller.Caller) // a reload may have changed what the layer counts
+	c.label, known.caller = known.caller.label, c
+	return known, l.validate(c.Caller)
 }
 
 func (h *handler) typed(l *layer, in input) (sighting, *problem) {
 	who := tap.Caller{Scope: in.Scope, Key: in.Key, Route: in.Route}
-	if l.Caseless {
-		who.Key = middleware.FieldKey(who.Key)
-	}
 	if address := strings.TrimSpace(in.Address); address != "" {
 		ip, err := netip.ParseAddr(address)
 		if err != nil {
 			return sighting{}, problemf(http.StatusBadRequest, "The address must be one IP address, such as 203.0.113.7 or 2001:db8::1.")
 		}
-		if who.Key == "" || l.PerIP {
-			who.IP = ip.Unmap().WithZone("")
-		}
+		who.IP = ip.Unmap().WithZone("")
 	}
-	if err := l.validate(who); err != nil {
+	c := h.namer.described(l, who)
+	if err := l.validate(c.Caller); err != nil {
 		return sighting{}, err
 	}
-	c := h.namer.typed(l, who)
 	known := h.links.find(linkTo(l, c))
 	if known.caller != nil {
 		c.label = known.caller.label
@@ -120,26 +126,30 @@ func (s *setup) labelOf(id string) string {
 	return ""
 }
 
-// validate says, in an operator's words, why the layer could not have counted this caller.
 func (l *layer) validate(who tap.Caller) *problem {
-	var fault string
+	if fault := l.fault(who); fault != "" {
+		return problemf(http.StatusBadRequest, "The layer %s %s.", l.Name, fault)
+	}
+	return nil
+}
+
+// fault says why the layer could not have counted this caller. It is empty if the layer could.
+func (l *layer) fault(who tap.Caller) string {
 	switch {
 	case !l.HasKey && (who.Key != "" || !who.IP.IsValid()):
-		fault = "counts by address, so give an address and no key"
+		return "counts by address, so give an address and no key"
 	case who.Key == "" && !who.IP.IsValid():
-		fault = "counts by key, so give a key, or the address of a caller who sent none"
+		return "counts by key, so give a key, or the address of a caller who sent none"
 	case l.PerIP && !who.IP.IsValid():
-		fault = "counts each key apart for each address, so give an address too"
+		return "counts each key apart for each address, so give an address too"
 	case !l.HasScope && who.Scope != "":
-		fault = "has no scope, so give none"
+		return "has no scope, so give none"
 	case len(l.Routes) == 0 && who.Route != "":
-		fault = "does not count routes apart, so give no route"
+		return "does not count routes apart, so give no route"
 	case len(l.Routes) > 0 && !slices.Contains(l.Routes, who.Route):
-		fault = "counts each route apart, so give one of these: " + printable(strings.Join(l.Routes, ", "), 500)
-	default:
-		return nil
+		return "counts each route apart, so give one of these: " + printable(strings.Join(l.Routes, ", "), 500)
 	}
-	return problemf(http.StatusBadRequest, "The layer %s %s.", l.Name, fault)
+	return ""
 }
 
 // refresh adds what the layer has seen of the caller since their row was shown.
@@ -202,5 +212,7 @@ func (t *target) counter() middleware.Caller {
 	c.Limit = t.own
 	return c
 }
+
+func (t *target) link() linkKey { return linkTo(t.layer, t.caller) }
 
 func (t *target) row() callerRow { return rowOf(t.layer, t.caller) }
