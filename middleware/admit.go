@@ -36,6 +36,9 @@ func (m *Middleware) Admit(r *http.Request) *Admission {
 	x.collect(r)
 	x.headersWait = true
 	passes, _ := x.tab.Decide(r.Context()) // the tab keeps the error
+	if len(x.layers) > 0 && x.isTapped() {
+		x.tellRecorders(r)
+	}
 
 	a := &Admission{Decision: *x.record(x.verdict()), original: r, request: r}
 	a.Layers = slices.Clone(a.Layers)
@@ -44,17 +47,14 @@ func (m *Middleware) Admit(r *http.Request) *Admission {
 	if x.plan.reachable || len(s.atRoutes) > 0 {
 		a.request = r.WithContext(h)
 	}
-	if observe := x.plan.Observe; len(x.layers) > 0 && (observe != nil || x.isTapped()) {
+	if observe := x.plan.Observe; observe != nil && len(x.layers) > 0 {
 		observed := false
 		defer func() {
 			if !observed { // it panicked, so the caller gets no admission to finish
 				a.Done()
 			}
 		}()
-		x.tellRecorders(r)
-		if observe != nil {
-			observe(r, &x.decision)
-		}
+		observe(r, &x.decision)
 		observed = true
 	}
 	if passes && x.hasSlots {

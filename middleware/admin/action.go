@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -126,9 +125,12 @@ func (h *handler) attempt(ctx context.Context, t *target, a *action) outcome {
 }
 
 func (h *handler) audit(ctx context.Context, row callerRow, a *action, o *outcome) {
-	level, attrs := slog.LevelInfo, []slog.Attr{
+	attrs := []slog.Attr{
 		slog.String("operator", o.Operator), slog.String("action", o.Action), slog.String("result", string(o.Result)),
 		slog.String("layer", row.Layer), slog.String("caller", row.Caller), slog.String("id", row.ID),
+	}
+	if row.Address != "" && row.Address != row.Caller {
+		attrs = append(attrs, slog.String("address", row.Address))
 	}
 	if row.Route != "" {
 		attrs = append(attrs, slog.String("route", row.Route))
@@ -137,7 +139,8 @@ func (h *handler) audit(ctx context.Context, row callerRow, a *action, o *outcom
 		attrs = append(attrs, a.amount)
 	}
 	if o.err != nil {
-		level, attrs = slog.LevelWarn, append(attrs, slog.Any("error", o.err))
+		attrs = append(attrs, slog.Any("error", o.err))
 	}
-	cmp.Or(h.setup.Load().logger, slog.Default()).LogAttrs(ctx, level, "ratelayer: an operator acted on a caller", attrs...)
+	// It is a warning because many services drop everything below that.
+	h.logger().LogAttrs(ctx, slog.LevelWarn, "ratelayer: an operator acted on a caller", attrs...)
 }

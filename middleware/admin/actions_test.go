@@ -114,6 +114,18 @@ func TestActions(t *testing.T) {
 		assert.Contains(t, s.log.String(), "layer=month caller=acme")
 	})
 
+	onFakeTime(t, "the audit line reaches a log that keeps only warnings, and has a labelled caller's address", func(t *testing.T) {
+		var log strings.Builder
+		logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
+		mw, err := middleware.New(middleware.Config{Logger: logger, Layers: []middleware.Layer{{Name: "ip", Limit: perHour(1)}}})
+		require.NoError(t, err)
+		page, err := admin.New(mw, admin.Config{Authorize: anyone, Label: byTenant})
+		require.NoError(t, err)
+		mw.Admit(request(http.MethodGet, "/", "", "X-Tenant", "acme", "from", "203.0.113.9")).Done()
+		serve(page, request(http.MethodPost, "/", "action=reset&layer=ip&address=203.0.113.9", "Content-Type", formType))
+		assert.Regexp(t, `result=done layer=ip caller=acme id=\w+ address=203.0.113.9\n$`, log.String())
+	})
+
 	onFakeTime(t, "a mistyped key is never reset in silence", func(t *testing.T) {
 		s := newSite(t, admin.Config{}, keyed("api", perHour(1)))
 		s.call(1, "X-Key", "right")

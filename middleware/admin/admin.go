@@ -13,8 +13,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
+	"runtime/debug"
+	"sync"
 	"sync/atomic"
 
 	"github.com/ratelayer/ratelayer/limiter"
@@ -37,7 +40,7 @@ type Config struct {
 	// Label names the caller whom a layer has counted for a request, with a tenant's name
 	// for example. It must not return a secret. It is called on the request's goroutine, but
 	// only when a caller first gets a row. If it is nil or returns "", the caller is shown
-	// by address, or by a digest if they have a key.
+	// by address, or by a digest if they have a key. So they are if it panics, which is logged once.
 	Label func(r *http.Request, layer string) string
 	// LimitOf gives what a layer's LimitFor would give for a caller, or the zero Limit for
 	// the layer's own. The page needs it because it has no request of theirs to pass to
@@ -45,7 +48,12 @@ type Config struct {
 	// limit that it last saw the caller under. The text of an error is never shown.
 	LimitOf func(ctx context.Context, layer string, caller middleware.Caller) (limiter.Limit, error)
 
-	// Logger gets one audit line for each action. Nil means the middleware's logger.
+	// Secret keys the digests that stand for callers. Give every replica the same one, of at
+	// least 16 random bytes, and a caller has the same digest everywhere and after a restart.
+	// An old audit line can then be matched to a key. Without one, each process makes its own.
+	Secret []byte
+
+	// Logger gets one audit line for each action, as a warning. Nil means the middleware's logger.
 	Logger *slog.Logger
 }
 
@@ -60,8 +68,11 @@ func New(mw *middleware.Middleware, cfg Config) (http.Handler, error) {
 		return nil, errors.New("admin: the middleware is nil")
 	case cfg.Authorize == nil:
 		return nil, errors.New("admin: Config.Authorize is nil, so anyone who reached the page could lift any limit")
+	case len(cfg.Secret) > 0 && len(cfg.Secret) < minSecret:
+		return nil, fmt.Errorf("admin: Config.Secret has under %d bytes, so it could be guessed", minSecret)
 	}
-	h := &handler{cfg: cfg, mw: mw, namer: newNamer(cfg.Label), links: newLinks()}
+	h := &handler{cfg: cfg, mw: mw, links: newLinks()}
+	h.namer = newNamer(cfg.Secret, h.label)
 	if !tap.Of(mw).Attach(h.follow) {
 		return nil, errors.New("admin: the middleware has a page already; mount that handler again")
 	}
@@ -75,6 +86,28 @@ type handler struct {
 	links   links
 	origins http.CrossOriginProtection
 	setup   atomic.Pointer[setup]
+
+	warnedOfPanic sync.Once
+}
+
+func (h *handler) logger() *slog.Logger {
+	return cmp.Or(h.cfg.Logger, h.setup.Load().logger, slog.Default())
+}
+
+// label calls Config.Label. That happens only once a caller is near their limit, so a panic
+// in it would get past the application's tests, and then fail its busiest callers' requests.
+func (h *handler) label(r *http.Request, layer string) string {
+	if h.cfg.Label == nil {
+		return ""
+	}
+	defer func() {
+		if recover() != nil { // the value is not logged, since it may hold a key
+			h.warnedOfPanic.Do(func() {
+				h.logger().Error("ratelayer: the admin page's Label panicked, so a caller has no label", "layer", layer, "stack", string(debug.Stack()))
+			})
+		}
+	}()
+	return printable(h.cfg.Label(r, layer), maxLabel)
 }
 
 // A setup is the middleware's configuration in force. It never changes.
@@ -93,7 +126,7 @@ type layer struct {
 
 // follow is a [tap.Follower]. A layer's record lasts for as long as its name is in use.
 func (h *handler) follow(next tap.Setup) []tap.Recorder {
-	s := &setup{named: map[string]*layer{}, store: storestats.Finder{Outer: next.Store}, logger: cmp.Or(h.cfg.Logger, next.Logger)}
+	s := &setup{named: map[string]*layer{}, store: storestats.Finder{Outer: next.Store}, logger: next.Logger}
 	previous := cmp.Or(h.setup.Load(), new(setup))
 	recorders := make([]tap.Recorder, len(next.Layers))
 	for i, described := range next.Layers {

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -22,7 +23,8 @@ const (
 	// maxLabel is the most characters of a label that are shown.
 	maxLabel = 64
 	// shortID is how much of an ID stands for a caller who has no label.
-	shortID = 8
+	shortID   = 8
+	minSecret = 16
 )
 
 // A caller is whom a layer counts. It never changes, and it holds their key, so it must
@@ -56,8 +58,11 @@ type namer struct {
 	label  func(*http.Request, string) string
 }
 
-func newNamer(label func(*http.Request, string) string) *namer {
-	return &namer{secret: []byte(rand.Text()), label: label}
+func newNamer(secret []byte, label func(*http.Request, string) string) *namer {
+	if len(secret) == 0 {
+		secret = []byte(rand.Text())
+	}
+	return &namer{secret: bytes.Clone(secret), label: label}
 }
 
 // described returns the caller whom l would count for this scope, key and address.
@@ -79,9 +84,7 @@ func (n *namer) seen(l *layer, who tap.Caller, r *http.Request) *caller {
 	}
 	// Each may be a small part of a large buffer.
 	c.Scope, c.Key, c.Route = strings.Clone(c.Scope), strings.Clone(c.Key), strings.Clone(c.Route)
-	if n.label != nil {
-		c.label = printable(n.label(r, l.Name), maxLabel)
-	}
+	c.label = n.label(r, l.Name)
 	return c
 }
 

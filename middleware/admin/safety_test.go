@@ -38,6 +38,8 @@ func TestNew(t *testing.T) {
 	require.NoError(t, err)
 	_, err = admin.New(mw, admin.Config{})
 	require.ErrorContains(t, err, "Authorize is nil")
+	_, err = admin.New(mw, admin.Config{Authorize: anyone, Secret: []byte("short")})
+	require.ErrorContains(t, err, "Secret has under 16 bytes")
 	_, err = admin.New(nil, admin.Config{Authorize: anyone})
 	require.ErrorContains(t, err, "middleware is nil")
 	_, err = admin.New(mw, admin.Config{Authorize: anyone})
@@ -145,6 +147,14 @@ func TestADigestCannotBeWorkedOutFromTheKey(t *testing.T) {
 	assert.NotEqual(t, listed.ID, there.onlyRefused().ID, "each page has a secret of its own")
 }
 
+func TestASecretMatchesAnOldAuditLineToAKey(t *testing.T) {
+	cfg := admin.Config{Secret: []byte("sixteen or more bytes")}
+	before, after := throttledSite(t, cfg), newSite(t, cfg, keyed("api", perHour(1)))
+	before.post(resetForm)
+	assert.Contains(t, before.log.String(), "id="+after.post("layer=api&key=a").ID)
+	assert.NotEqual(t, after.post("layer=api&key=a").ID, throttledSite(t, admin.Config{Secret: []byte("another, as long")}).onlyRefused().ID)
+}
+
 func TestLabelsStayText(t *testing.T) {
 	for label, want := range map[string]string{
 		`<script>alert("x")</script>`: `<script>alert("x")</script>`,
@@ -175,12 +185,16 @@ func TestLabelIsAskedOnceForARow(t *testing.T) {
 	assert.Equal(t, 1, calls)
 }
 
-func TestAPanicInLabelKeepsNoSlot(t *testing.T) {
-	s := newSite(t, admin.Config{Label: func(*http.Request, string) string { panic("label") }}, keyed("api", limiter.InFlight(1)))
-	assert.Panics(t, func() { s.call(1, "X-Key", "a") })
-	assert.Panics(t, func() { s.mw.Admit(request(http.MethodGet, "/", "", "X-Key", "b")) })
-	assert.Equal(t, "no_counter", s.post("layer=api&key=a").State)
-	assert.Equal(t, "no_counter", s.post("layer=api&key=b").State)
+func TestAPanicInLabelFailsNoRequestAndKeepsNoSlot(t *testing.T) {
+	s := newSite(t, admin.Config{Label: func(r *http.Request, _ string) string { panic(apiKey(r)) }}, keyed("api", limiter.InFlight(1)))
+	assert.Equal(t, http.StatusOK, s.call(1, "X-Key", "s3cret-a"))
+	admission := s.mw.Admit(request(http.MethodGet, "/", "", "X-Key", "s3cret-b"))
+	assert.Equal(t, http.StatusTooManyRequests, s.call(1, "X-Key", "s3cret-b"))
+	admission.Done()
+	assert.Equal(t, "no_counter", s.post("layer=api&key=s3cret-a").State)
+	assert.Equal(t, "no_counter", s.open(s.onlyRefused()).State)
+	assert.Equal(t, 1, strings.Count(s.log.String(), "Label panicked"))
+	assert.NotContains(t, s.log.String(), "s3cret")
 }
 
 func TestItWorksWhereverItIsMounted(t *testing.T) {

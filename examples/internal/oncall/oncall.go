@@ -32,13 +32,14 @@ type Page struct {
 }
 
 // New adds the authorization to cfg. The password is $ADMIN_PASSWORD, or else a random one.
+// $ADMIN_SECRET, if it is set, gives a caller the same digest on every replica.
 func New(mw *middleware.Middleware, cfg admin.Config) (*Page, error) {
 	password, hint := os.Getenv(passwordVariable), "in $"+passwordVariable
 	if password == "" {
 		password = rand.Text()
 		hint = password
 	}
-	cfg.Challenge = `Basic realm="limits"`
+	cfg.Challenge, cfg.Secret = `Basic realm="limits"`, []byte(os.Getenv("ADMIN_SECRET"))
 	cfg.Authorize = func(r *http.Request) (operator string, ok bool) {
 		operator, given, _ := r.BasicAuth()
 		return operator, operator != "" && subtle.ConstantTimeCompare([]byte(given), []byte(password)) == 1
