@@ -79,12 +79,11 @@ func (m *Middleware) Reconfigure(cfg Config) error {
 		cfg.Store = old.main.Store
 	}
 	s, err := newSetup(m, cfg, old.atRoutes)
-	if err != nil {
-		return err
+	if err == nil {
+		m.publish(s)
 	}
-	m.publish(s)
-	tap.Of(m).LastReload.Store(&tap.Reload{At: time.Now()})
-	return nil
+	tap.Of(m).LastReload.Store(&tap.Reload{At: time.Now(), Err: err})
+	return err
 }
 
 // ClientIP returns the address of r's client, as [Config.ClientIP] finds it.

@@ -149,6 +149,13 @@ func TestLists(t *testing.T) {
 		assert.Contains(t, s.get("").Body.String(), "58 min")
 	})
 
+	onFakeTime(t, "a key is not taken for a scope of the same text", func(t *testing.T) {
+		s := newSite(t, admin.Config{}, middleware.Layer{Name: "api", Limit: perHour(0), Key: apiKey, Scope: tenant, PerIP: true})
+		s.call(1, "X-Key", "a")
+		s.call(1, "X-Tenant", "a")
+		assert.Len(t, s.overview("").MostRefused, 2)
+	})
+
 	onFakeTime(t, "repeats share a row whatever they cost", func(t *testing.T) {
 		api := keyed("api", perHour(5))
 		api.Cost = func(r *http.Request) int { return len(r.Header.Get("Cost")) }
@@ -236,6 +243,13 @@ func TestHealth(t *testing.T) {
 		applied := s.overview("").Reload
 		assert.True(t, applied.Applied)
 		assert.Equal(t, time.Now().UTC(), applied.Time)
+	})
+
+	onFakeTime(t, "so is a configuration that Reconfigure refused", func(t *testing.T) {
+		s := newSite(t, admin.Config{}, keyed("api", perHour(1)))
+		require.NoError(t, s.mw.Reconfigure(middleware.Config{Layers: []middleware.Layer{keyed("api", perHour(2))}}))
+		require.Error(t, s.mw.Reconfigure(middleware.Config{Layers: []middleware.Layer{{Name: "api"}}}))
+		assert.False(t, s.overview("").Reload.Applied)
 	})
 
 	onFakeTime(t, "a refused file's keys are not shown", func(t *testing.T) {

@@ -93,18 +93,18 @@ func (l *layer) observe(r *http.Request, c *limiter.Check, res *limiter.Result, 
 	}
 }
 
-// hash tells the layer's counters apart.
+// hash tells the layer's counters apart. Each field has its own factor, so that a key and a
+// scope of the same text give different hashes.
 func (rec *record) hash(c *limiter.Check) (hash uint64) {
-	const odd = 0x9E3779B97F4A7C15 // multiplying by it keeps a scope from cancelling an equal key
 	if c.Key != "" {
 		hash = maphash.String(rec.seed, c.Key)
 	}
 	if c.Scope != "" {
-		hash = hash*odd + maphash.String(rec.seed, c.Scope)
+		hash += 3 * maphash.String(rec.seed, c.Scope)
 	}
 	if c.IP.IsValid() {
 		address := c.IP.As16()
-		hash = hash*odd + maphash.Bytes(rec.seed, address[:])
+		hash += 5 * maphash.Bytes(rec.seed, address[:])
 	}
 	return hash
 }

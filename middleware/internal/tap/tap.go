@@ -26,7 +26,7 @@ func Of(owner interface{ port() *Port }) *Port { return owner.port() }
 type Port struct {
 	// Attach gives the middleware its follower. It reports false if there is one already.
 	Attach func(Follower) bool
-	// LastReload is nil until the configuration is replaced, or a policy file is refused.
+	// LastReload is nil until the first attempt to replace the configuration.
 	LastReload atomic.Pointer[Reload]
 }
 
