@@ -18,6 +18,7 @@ import (
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware"
 	"github.com/ratelayer/ratelayer/middleware/admin"
+	"github.com/ratelayer/ratelayer/store/memstore"
 )
 
 // A load is requests from callers who have used a share of every layer's limit.
@@ -33,29 +34,30 @@ var loads = []load{
 	{"refused", 1, 100}, {"refused", 100_000, 100},
 }
 
-// prepare returns a service without the page and one with it, and the callers' keys.
+// prepare returns a service without the page and one with it, and the callers' keys. They share a
+// store, so that where its counters lie in memory favours neither.
 func (l load) prepare(tb testing.TB, layers int) (handlers [2]http.Handler, keys []string) {
 	for i := range l.keys {
 		keys = append(keys, "sk_live_0123456789abcdef_"+strconv.Itoa(i))
 	}
+	cfg, cost := middleware.Config{Store: memstore.New(memstore.Config{})}, limiter.MaxCount/100*l.percentUsed
+	for n := range layers {
+		layer := keyed(fmt.Sprint("layer-", n), perHour(limiter.MaxCount))
+		layer.Cost = func(*http.Request) int { return cost }
+		cfg.Layers = append(cfg.Layers, layer)
+	}
 	for i := range handlers {
-		cfg, cost := middleware.Config{}, limiter.MaxCount/100*l.percentUsed
-		for n := range layers {
-			layer := keyed(fmt.Sprint("layer-", n), perHour(limiter.MaxCount))
-			layer.Cost = func(*http.Request) int { return cost }
-			cfg.Layers = append(cfg.Layers, layer)
-		}
 		mw, err := middleware.New(cfg)
 		require.NoError(tb, err)
-		handlers[i] = mw.Handler(answerOK)
-		s := newSender(handlers[i])
-		for _, key := range keys {
-			s.send(key)
-		}
-		if cost = 1; i == 1 {
+		if handlers[i] = mw.Handler(answerOK); i == 1 {
 			siteFor(tb, mw, admin.Config{Label: byKey})
 		}
 	}
+	s := newSender(handlers[0])
+	for _, key := range keys {
+		s.send(key)
+	}
+	cost = 1
 	return handlers, keys
 }
 
