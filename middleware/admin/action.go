@@ -118,7 +118,9 @@ func (h *handler) attempt(ctx context.Context, t *target, a *action) outcome {
 		return outcome{Result: unconfirmed, status: http.StatusServiceUnavailable, Message: message, err: err}
 	}
 	o := outcome{Result: done, status: http.StatusOK, Message: a.done}
-	if before.State == noCounter {
+	if a.name == "grant" && t.lookupFailed {
+		o.Message += " It does not apply until their limit can be looked up again."
+	} else if before.State == noCounter {
 		o.Message += " They had no counter before. If you expected one, check what you typed."
 	}
 	return o

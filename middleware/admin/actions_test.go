@@ -186,6 +186,13 @@ func TestACallerWhoIsRefusedInSeveralPlaces(t *testing.T) {
 		assert.NotContains(t, here.shown.String(), "s3cret")
 	})
 
+	onFakeTime(t, "costs a failing store one call", func(t *testing.T) {
+		shared, a, _ := replicas(t, middleware.Layer{Name: "api", Limit: perHour(1), Key: apiKey, Routes: []string{"/a", "/b", "/c"}, PerRoute: true})
+		shared.down.Store(true)
+		a.post("layer=api&key=a&route=/a")
+		assert.Equal(t, 1, a.overview("").Store.Errors)
+	})
+
 	onFakeTime(t, "leads from their key and address to each alone", func(t *testing.T) {
 		pair := keyed("pair", perHour(1))
 		pair.PerIP = true
@@ -339,6 +346,8 @@ func TestOwnLimits(t *testing.T) {
 		p.broken = true
 		require.Equal(t, http.StatusTooManyRequests, s.call(4, "X-Key", "a"))
 		assert.Equal(t, "throttled", s.post("layer=api&key=a").State)
+		assert.Contains(t, s.post("action=grant&units=1&layer=api&key=a").LastAction.Message, "does not apply until")
+		assert.Equal(t, http.StatusTooManyRequests, s.call(1, "X-Key", "a"))
 		p.broken = false
 		assert.Equal(t, "has_room", s.post("layer=api&key=a").State)
 	})

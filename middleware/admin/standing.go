@@ -78,7 +78,10 @@ func (h *handler) standing(ctx context.Context, t *target) *standing {
 	if t.source == fromSighting {
 		s.LimitSeen = t.at.UTC()
 	}
-	s.AlsoRefusedIn, s.refusalList = h.alsoRefusedIn(ctx, t), h.refusalsOf(t, s.Now)
+	s.AlsoRefusedIn, s.refusalList = []callerRow{}, h.refusalsOf(t, s.Now)
+	if !s.Degraded { // or else each of the other counters would be another wait
+		s.AlsoRefusedIn = append(s.AlsoRefusedIn, h.alsoRefusedIn(ctx, t)...)
+	}
 	return s
 }
 
@@ -98,8 +101,7 @@ func (h *handler) refusalsOf(t *target, now time.Time) refusalList {
 
 // alsoRefusedIn asks the store about the caller's other counters. It does not go by the
 // lists, since the caller may have been refused only on other replicas.
-func (h *handler) alsoRefusedIn(ctx context.Context, t *target) []callerRow {
-	rows := []callerRow{}
+func (h *handler) alsoRefusedIn(ctx context.Context, t *target) (rows []callerRow) {
 	for _, l := range h.setup.Load().layers {
 		who := t.caller.Caller
 		if !l.HasKey {
