@@ -10,8 +10,8 @@ import (
 	"github.com/ratelayer/ratelayer/middleware/internal/tap"
 )
 
-// This file is what package admin is told. Without one, a request only finds that its
-// first layer has no recorder.
+// This file tells package admin about the layers and their decisions. If there is no
+// admin page, a request pays only for isTapped.
 
 // socket gives the embedded field a name that is not exported.
 type socket = tap.Socket //nolint:unused // tap.Of reads it
@@ -66,7 +66,7 @@ func (s *setup) describe(l *layer) tap.Layer {
 	return described
 }
 
-// isTapped needs the exchange to have a layer.
+// isTapped reports whether there is an admin page. The exchange must have a layer.
 func (x *exchange) isTapped() bool { return x.layers[0].recorder.Load() != nil }
 
 // tellRecorders reports each check of a request that has been decided.

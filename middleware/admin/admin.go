@@ -40,7 +40,7 @@ type Config struct {
 	// Label names the caller whom a layer has counted for a request, with a tenant's name
 	// for example. It must not return a secret. It is called on the request's goroutine, but
 	// only when a caller first gets a row. If it is nil or returns "", the caller is shown
-	// by address, or by a digest if they have a key. So they are if it panics, which is logged once.
+	// by address, or by a digest if they have a key. A panic in it counts as "", and is logged once.
 	Label func(r *http.Request, layer string) string
 	// LimitOf gives what a layer's LimitFor would give for a caller, or the zero Limit for
 	// the layer's own. The page needs it because it has no request of theirs to pass to
@@ -48,9 +48,9 @@ type Config struct {
 	// limit that it last saw the caller under. The text of an error is never shown.
 	LimitOf func(ctx context.Context, layer string, caller middleware.Caller) (limiter.Limit, error)
 
-	// Secret keys the digests that stand for callers. Give every replica the same one, of at
-	// least 16 random bytes, and a caller has the same digest everywhere and after a restart.
-	// An old audit line can then be matched to a key. Without one, each process makes its own.
+	// Secret keys the digests that stand for callers, and needs at least 16 random bytes. If
+	// every replica has the same one, a caller keeps their digest everywhere and after a restart,
+	// so an old audit line can be matched to a key. Without one, each process makes its own.
 	Secret []byte
 
 	// Logger gets one audit line for each action, as a warning. Nil means the middleware's logger.
@@ -94,8 +94,8 @@ func (h *handler) logger() *slog.Logger {
 	return cmp.Or(h.cfg.Logger, h.setup.Load().logger, slog.Default())
 }
 
-// label calls Config.Label. That happens only once a caller is near their limit, so a panic
-// in it would get past the application's tests, and then fail its busiest callers' requests.
+// label calls Config.Label, and recovers if it panics. Label is called only for a caller near
+// their limit, so a bug in it could pass the application's tests and then fail its busiest callers.
 func (h *handler) label(r *http.Request, layer string) string {
 	if h.cfg.Label == nil {
 		return ""

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -183,7 +184,7 @@ func TestMemoryIsFixed(t *testing.T) {
 			s.call(1, "X-Key", "a")
 		},
 	} {
-		t.Run(name, func(t *testing.T) {
+		onFakeTime(t, name, func(t *testing.T) {
 			s := newSite(t, admin.Config{Label: byKey}, closed("api"))
 			before := heapInUse()
 			for i := range 200 {
@@ -197,13 +198,15 @@ func TestMemoryIsFixed(t *testing.T) {
 }
 
 func TestAKeyThatWasTooLongToKeepCanBeTyped(t *testing.T) {
-	s, key := newSite(t, admin.Config{}, keyed("api", perHour(1))), strings.Repeat("k", 3000)
-	s.call(2, "X-Key", key)
-	listed := s.onlyRefused()
-	assert.Equal(t, listed.ID[:8], listed.Caller)
-	assert.Contains(t, s.post("action=reset&"+listed.query()).Error, "Type it in")
-	assert.Equal(t, listed.ID, s.post("layer=api&key="+key).ID)
-	s.call(1, "X-Key", key)
-	assert.Equal(t, http.StatusOK, s.post("action=reset&"+s.onlyRefused().query()).status)
-	assert.Equal(t, http.StatusOK, s.call(1, "X-Key", key))
+	synctest.Test(t, func(t *testing.T) {
+		s, key := newSite(t, admin.Config{}, keyed("api", perHour(1))), strings.Repeat("k", 3000)
+		s.call(2, "X-Key", key)
+		listed := s.onlyRefused()
+		assert.Equal(t, listed.ID[:8], listed.Caller)
+		assert.Contains(t, s.post("action=reset&"+listed.query()).Error, "Type it in")
+		assert.Equal(t, listed.ID, s.post("layer=api&key="+key).ID)
+		s.call(1, "X-Key", key)
+		assert.Equal(t, http.StatusOK, s.post("action=reset&"+s.onlyRefused().query()).status)
+		assert.Equal(t, http.StatusOK, s.call(1, "X-Key", key))
+	})
 }

@@ -18,7 +18,7 @@ const minutesShown = int(horizon / time.Minute)
 
 // A history is a layer's exact counts in each minute of the last hour.
 type history struct {
-	// minutes has each minute at its number modulo an hour.
+	// minutes is a ring, indexed by a minute's number modulo 60.
 	minutes [minutesShown]struct {
 		number int64 // since the Unix epoch
 		counts [outcomes]uint64
@@ -43,7 +43,7 @@ func (h *history) collect(counters *striped.Counters, number int64) {
 func (h *history) lastHour(now time.Time) []minute {
 	minutes := make([]minute, minutesShown)
 	for i := range minutes {
-		number := now.Unix()/60 - int64(minutesShown-1-i)
+		number := minuteOf(now) - int64(minutesShown-1-i)
 		minutes[i].Start = time.Unix(number*60, 0).UTC()
 		if m := &h.minutes[number%int64(minutesShown)]; m.number == number {
 			minutes[i].counts = counts{m.counts[allowed], m.counts[refused], m.counts[wouldRefuse]}

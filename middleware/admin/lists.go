@@ -28,6 +28,7 @@ type refusalList struct {
 	// Incomplete reports that a layer refused more than it could record.
 	Incomplete bool `json:"refusals_incomplete"`
 
+	// room is the most rows that Refusals may have.
 	room int
 }
 
@@ -35,7 +36,7 @@ type refusalList struct {
 // template nor the JSON encoder can reach the key in it.
 type listedCaller struct {
 	callerRow
-	// Time is when the caller was last seen so.
+	// Time is that of the last request that the row stands for.
 	Time     time.Time `json:"time"`
 	sighting sighting
 }
@@ -119,8 +120,8 @@ func first[Row any](n int, rows []Row, compare func(a, b Row) int) []Row {
 
 func (ls *lists) isEmpty() bool { return len(ls.MostRefused)+len(ls.Nearest)+len(ls.Refusals) == 0 }
 
-// remember keeps the rows' links working. The oldest refusals go first, so that each
-// caller is remembered by their newest.
+// remember keeps the rows' links working. It adds the refusals from the oldest on, so that
+// a caller's newest replaces their others.
 func (ls *lists) remember(links links) {
 	keep := func(c *listedCaller) { links.shown.Add(linkKey{c.Layer, c.Route, c.ID}, c.sighting) }
 	for i := range ls.Nearest {

@@ -29,6 +29,7 @@ func levelOf(res *limiter.Result) int {
 type nearGate struct {
 	// floor is the level that a caller must be above to get on the list.
 	floor atomic.Int32
+	// heard has a hash of each caller, level and second that got through lately.
 	heard [256]atomic.Uint64
 }
 

@@ -41,7 +41,7 @@ func newRecord(layer string, n *namer) *record {
 	return rec
 }
 
-// A second is the one that the record is in.
+// A second is the present second, as far as a record knows.
 type second struct {
 	unix int64
 	// began is when it began by the store's clock, in Unix microseconds. Each result has the
@@ -61,7 +61,8 @@ type sighting struct {
 	limit  limiter.Limit
 	// limitUnknown reports that limit is the layer's, which stood in for the caller's.
 	limitUnknown bool
-	// limitIsOwn reports that limit was not the layer's, which a reload may since have changed.
+	// limitIsOwn reports that limit was the caller's own. Comparing it with the layer's later
+	// would not tell, since a reload can change the layer's.
 	limitIsOwn bool
 }
 
@@ -125,7 +126,7 @@ func (rec *record) advance(storeTime int64) *second {
 	return rec.second.Load()
 }
 
-// catchUp does what time alone calls for. It needs the lock.
+// catchUp files the counts under their minute, and drops what has expired. It needs the lock.
 func (rec *record) catchUp(now time.Time) {
 	rec.history.collect(rec.counts, rec.second.Load().unix/60)
 	if rec.sampler.isSpent() {

@@ -8,7 +8,7 @@ import (
 const (
 	// exactPerSecond is how many of a layer's refusals in one second are all recorded.
 	exactPerSecond = 1000
-	// sampleOneIn is the share of the rest that is.
+	// After those, one in sampleOneIn is recorded.
 	sampleOneIn = 64
 )
 
@@ -16,8 +16,8 @@ const (
 // Once the second's budget is spent, most calls only read it.
 type sampler struct {
 	spent atomic.Int32
-	// lastHeard has the last second in which a caller of each hash got past the budget.
-	// It is how a quiet caller is still recorded during another's flood.
+	// lastHeard has, for each caller's hash, the last second in which they were recorded
+	// over the budget. Each gets one such refusal a second, so a flood does not hide a quiet caller.
 	lastHeard [1024]atomic.Uint32
 }
 

@@ -79,14 +79,14 @@ func (h *handler) standing(ctx context.Context, t *target) *standing {
 		s.LimitSeen = t.at.UTC()
 	}
 	s.AlsoRefusedIn, s.refusalList = []callerRow{}, h.refusalsOf(t, s.Now)
-	if !s.Degraded { // or else each of the other counters would be another wait
+	if !s.Degraded { // a failing store would be waited for once for each counter
 		s.AlsoRefusedIn = append(s.AlsoRefusedIn, h.alsoRefusedIn(ctx, t)...)
 	}
 	return s
 }
 
-// refusalsOf returns a caller's refusals in every layer. Another layer may count them by
-// something else, so there their label will do too.
+// refusalsOf returns a caller's refusals in every layer. Another layer may count them by a
+// different key, so in the other layers it also matches their label.
 func (h *handler) refusalsOf(t *target, now time.Time) refusalList {
 	found := lists{refusalList: refusalList{room: refusalRowsOfCaller}}
 	for _, l := range h.setup.Load().layers {

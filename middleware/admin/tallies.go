@@ -33,7 +33,7 @@ type tallies struct {
 type tally struct {
 	hash uint64
 	last *refusal
-	// counts has each span at its number modulo spans. newest is the number of the last.
+	// counts is a ring, indexed by a span's number modulo spans. newest is the latest number in it.
 	counts [spans]int64
 	newest int64
 }
@@ -68,7 +68,7 @@ func (ts *tallies) start(hash uint64, now time.Time) *tally {
 	return t
 }
 
-// promote makes t a leader if it deserves that, and otherwise drops it.
+// promote makes t a leader if there is room or it outweighs one, and otherwise drops it.
 func (ts *tallies) promote(t *tally, now time.Time) {
 	least, leastCount := t, t.total(now)
 	if leastCount > 1 { // so that a flood of new keys does not pay for the search

@@ -82,7 +82,7 @@ func TestUnblockATenantByKeyboard(t *testing.T) {
 	here.call(9, markup)
 	here.call(6, "acme")
 	require.Equal(t, http.StatusTooManyRequests, there.call(1, "acme"))
-	remembered := time.After(time.Second) // for which there repeats that refusal without asking Redis
+	remembered := time.After(time.Second) // until then, the other replica repeats that refusal without asking Redis
 
 	b.open(here.page)
 	assert.Contains(t, b.text("#most-refused"), markup)

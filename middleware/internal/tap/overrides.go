@@ -17,8 +17,9 @@ type Overrides interface {
 	LimitOf(Caller) (limit limiter.Limit, known bool)
 }
 
-// A LimitFor is a plain function, so one with overrides is the method of a carrier. That
-// can be told from an application's own function without calling it, and then asked.
+// A carrier gets overrides through Layer.LimitFor, which is a plain function. [OverridesIn]
+// knows the carrier's method by its code pointer, so it never calls an application's function.
+// It then calls the method with a request that asks for the overrides.
 type carrier struct{ overrides Overrides }
 
 type answerKey struct{}
