@@ -152,6 +152,7 @@ func TestFlood(t *testing.T) {
 			}
 		}
 		assert.GreaterOrEqual(t, len(s.overview("caller=quiet").Refusals), 2)
+		assert.True(t, s.overview("").Incomplete, "since some were skipped")
 	})
 
 	onFakeTime(t, "that is over leaves room for the next heavy caller", func(t *testing.T) {
