@@ -36,6 +36,9 @@ func (m *Middleware) Admit(r *http.Request) *Admission {
 	x.collect(r)
 	x.headersWait = true
 	passes, _ := x.tab.Decide(r.Context()) // the tab keeps the error
+	if len(x.layers) > 0 && x.isTapped() {
+		x.tellRecorders(r)
+	}
 
 	a := &Admission{Decision: *x.record(x.verdict()), original: r, request: r}
 	a.Layers = slices.Clone(a.Layers)

@@ -5,18 +5,23 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware/clientip"
 	"github.com/ratelayer/ratelayer/middleware/internal/bodyfield"
+	"github.com/ratelayer/ratelayer/middleware/internal/tap"
 	"github.com/ratelayer/ratelayer/store/memstore"
 )
 
 // A Middleware applies a [Config] to requests. It is safe for concurrent use,
 // and needs no closing. Make one with [New].
 type Middleware struct {
+	socket //nolint:unused // tap.Of reads it
+
 	setup    atomic.Pointer[setup]
 	changing sync.Mutex
+	follower tap.Follower // guarded by changing
 }
 
 // New returns a middleware, or an error that names every mistake in cfg.
@@ -30,6 +35,7 @@ func New(cfg Config) (*Middleware, error) {
 		return nil, err
 	}
 	m.setup.Store(s)
+	tap.Of(m).Attach = m.attach
 	return m, nil
 }
 
@@ -73,11 +79,11 @@ func (m *Middleware) Reconfigure(cfg Config) error {
 		cfg.Store = old.main.Store
 	}
 	s, err := newSetup(m, cfg, old.atRoutes)
-	if err != nil {
-		return err
+	if err == nil {
+		m.publish(s)
 	}
-	m.setup.Store(s)
-	return nil
+	tap.Of(m).LastReload.Store(&tap.Reload{At: time.Now(), Err: err})
+	return err
 }
 
 // ClientIP returns the address of r's client, as [Config.ClientIP] finds it.
