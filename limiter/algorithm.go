@@ -42,7 +42,8 @@ type traits struct {
 	slots bool
 }
 
-var traitsOf = [...]traits{
+// traitsOf has room for every byte, which spares each request its bounds checks.
+var traitsOf = [256]traits{
 	0:                       {name: "no algorithm"},
 	AlgorithmFixedWindow:    {name: "fixed window", family: windowFamily},
 	AlgorithmAnchoredWindow: {name: "anchored window", family: windowFamily},
@@ -59,7 +60,7 @@ var traitsOf = [...]traits{
 
 // String returns the algorithm's name in words, such as "token bucket".
 func (a Algorithm) String() string {
-	if int(a) >= len(traitsOf) {
+	if traitsOf[a].name == "" {
 		return fmt.Sprintf("Algorithm(%d)", a)
 	}
 	return traitsOf[a].name

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/ratelayer/ratelayer/benchmarks/internal/drive"
 	"github.com/ratelayer/ratelayer/benchmarks/internal/libraries"
@@ -14,7 +15,7 @@ import (
 )
 
 // roomy returns a quota that so many keys cannot use up in a run. It refills so
-// slowly that every key stays live: an expired one would be cheaper to look up.
+// slowly that every counter stays live, as those of callers near their rate do.
 func roomy(keys int) libraries.Quota {
 	return libraries.Quota{Count: limiter.MaxCount / keys, Period: limiter.MaxPeriod}
 }
@@ -25,23 +26,35 @@ func eachLibrary(b *testing.B, run func(*testing.B, libraries.Library)) {
 	}
 }
 
+// eachPace runs a benchmark for callers who are near their rate, and for callers so
+// far under it that a bucket is full again by their next request.
+func eachPace(b *testing.B, keys int, run func(*testing.B, libraries.Quota)) {
+	b.Run("near", func(b *testing.B) { run(b, roomy(keys)) })
+	b.Run("far", func(b *testing.B) { run(b, libraries.Quota{Count: 100_000_000, Period: time.Second}) })
+}
+
 const clients = 1000
 
 func BenchmarkHTTPOneLayer(b *testing.B) {
-	eachLibrary(b, func(b *testing.B, l libraries.Library) {
-		h := l.Handler(roomy(clients), []libraries.KeyFunc{nil}, http.HandlerFunc(drive.OK))
-		drive.Run(b, h, clients, "/", nil, http.StatusOK)
+	eachPace(b, clients, func(b *testing.B, q libraries.Quota) {
+		eachLibrary(b, func(b *testing.B, l libraries.Library) {
+			h := l.Handler(q, []libraries.KeyFunc{nil}, http.HandlerFunc(drive.OK))
+			drive.Run(b, h, clients, "/", nil, http.StatusOK)
+		})
 	})
 }
 
 func BenchmarkHTTPThreeLayers(b *testing.B) {
+	const tenants = 20
 	keys := []libraries.KeyFunc{nil, middleware.Header("X-User"), middleware.Header("X-Tenant")}
-	eachLibrary(b, func(b *testing.B, l libraries.Library) {
-		h := l.Handler(roomy(20), keys, http.HandlerFunc(drive.OK))
-		drive.Run(b, h, clients, "/", func(i int, r *http.Request) {
-			r.Header.Set("X-User", fmt.Sprint("user-", i))
-			r.Header.Set("X-Tenant", fmt.Sprint("tenant-", i%20))
-		}, http.StatusOK)
+	eachPace(b, tenants, func(b *testing.B, q libraries.Quota) {
+		eachLibrary(b, func(b *testing.B, l libraries.Library) {
+			h := l.Handler(q, keys, http.HandlerFunc(drive.OK))
+			drive.Run(b, h, clients, "/", func(i int, r *http.Request) {
+				r.Header.Set("X-User", fmt.Sprint("user-", i))
+				r.Header.Set("X-Tenant", fmt.Sprint("tenant-", i%tenants))
+			}, http.StatusOK)
+		})
 	})
 }
 
@@ -63,19 +76,21 @@ func benchmarkAllow(b *testing.B, n int) {
 	for i, k := range rand.New(rand.NewPCG(1, 2)).Perm(n) {
 		keys[i] = key(k)
 	}
-	for _, l := range libraries.All() {
-		var allow func(string) bool
-		b.Run(l.Name, func(b *testing.B) {
-			if allow == nil {
-				allow = l.Allow(roomy(n))
-				fill(b, allow, n)
-				runtime.GC()
-			}
-			drive.Each(b, n, func() func(int) bool {
-				return func(i int) bool { return allow(keys[i]) }
+	eachPace(b, n, func(b *testing.B, q libraries.Quota) {
+		for _, l := range libraries.All() {
+			var allow func(string) bool
+			b.Run(l.Name, func(b *testing.B) {
+				if allow == nil {
+					allow = l.Allow(q)
+					fill(b, allow, n)
+					runtime.GC()
+				}
+				drive.Each(b, n, func() func(int) bool {
+					return func(i int) bool { return allow(keys[i]) }
+				})
 			})
-		})
-	}
+		}
+	})
 }
 
 func key(n int) string { return drive.Addr(n).String() }

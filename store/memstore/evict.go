@@ -83,6 +83,7 @@ func (s *Store) makeRoom(written ...uint64) {
 			below = refusedScore
 		}
 		expired, evicted := sh.evict(&v, found.cut(below), now, &s.ledger)
+		sh.shrink()
 		sh.unlock(now)
 
 		s.evictions.Add(uint64(evicted))

@@ -6,6 +6,11 @@ import (
 	"github.com/ratelayer/ratelayer/limiter"
 )
 
+// keptKeys is how many keys a shard holds before a new one sweeps it. Most callers
+// are far under their rate, so their counters expire between their requests, and
+// would otherwise be dropped and added again each time. A default store keeps 65,000.
+const keptKeys = 128
+
 // save writes a state to its locked shard, and reports whether that took the
 // store over its cap. A state that has become fresh keeps its cell until the
 // next sweep, as its key is likely to be back.
@@ -29,11 +34,12 @@ func (s *Store) save(sh *shard, c location, check *limiter.Check, now int64, sta
 
 func (s *Store) saveNew(sh *shard, hash uint64, check *limiter.Check, now int64, state *limiter.State, r rank) (overCap bool) {
 	t := s.ledger.addKey(check, entriesOf(state))
-	if full := sh.table.full(); full || t == tagInFlight && inFlightSweepIsDue(sh.table.used) {
+	full := sh.table.full()
+	if full && sh.table.used >= keptKeys || t == tagInFlight && inFlightSweepIsDue(sh.table.used) {
 		sh.sweep(now, &s.ledger)
-		if full && sh.table.crowded() {
-			sh.table.resize()
-		}
+	}
+	if full && sh.table.crowded() {
+		sh.table.resize()
 	}
 	if added := sh.table.insert(hash, t); fitsCell(state) {
 		sh.savePlain(added, state, r)

@@ -125,8 +125,7 @@ func (sh *shard) sweep(now int64, l *ledger) int {
 	return sh.removeIf(l, func(s *cell) bool { return s.expires() <= now })
 }
 
-// removeIf returns the number of keys dropped. It takes their entries off the
-// ledger, and gives back memory that is left idle.
+// removeIf returns the number of keys dropped. It takes their entries off the ledger.
 func (sh *shard) removeIf(l *ledger, drop func(*cell) bool) (dropped int) {
 	// Most of what goes is one layer's, so the ledger is told only when the tag changes.
 	owner, freed := tag(0), 0
@@ -148,9 +147,13 @@ func (sh *shard) removeIf(l *ledger, drop func(*cell) bool) (dropped int) {
 		return true
 	})
 	l.add(owner, -freed)
+	return before - sh.table.used
+}
+
+// shrink gives back the memory that dropped keys have left idle.
+func (sh *shard) shrink() {
 	if sh.table.sparse() {
 		sh.table.resize()
 		sh.boxes = maps.Collect(maps.All(sh.boxes)) // a map never shrinks, nor does its clone
 	}
-	return before - sh.table.used
 }

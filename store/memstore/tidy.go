@@ -41,6 +41,7 @@ func (s *Store) tidy() (keys int) {
 		sh := &s.shards[i]
 		now := sh.lock(s.clock.now())
 		dropped := sh.sweep(now, &s.ledger)
+		sh.shrink()
 		keys += sh.table.used
 		sh.unlock(now)
 		if dropped > 0 {
