@@ -90,7 +90,7 @@ const (
 )
 
 // setWithAside is set for the field that gives Remaining.
-func (w *writer) setWithAside(h http.Header, name, value string, a aside) {
+func (w *Writer) setWithAside(h http.Header, name, value string, a aside) {
 	if a == (aside{cost: 1}) { // there is nothing to tell
 		w.set(h, name, value)
 		return

@@ -32,7 +32,15 @@ func Judge(checks []limiter.Check, results []limiter.Result) Verdict {
 // one of the two is kept: a refusal's, or else the one that lets fewer requests
 // pass. A refusal's wait then covers the other quota too.
 func (c Config) Write(h http.Header, checks []limiter.Check, results []limiter.Result) Verdict {
-	v := Judge(checks, results)
+	w := writers.Get().(*Writer)
+	defer writers.Put(w)
+	w.config = c
+	return w.Write(h, checks, results)
+}
+
+// Write is [Config.Write].
+func (w *Writer) Write(h http.Header, checks []limiter.Check, results []limiter.Result) Verdict {
+	c, v := &w.config, Judge(checks, results)
 	if v.Tightest < 0 || c.Dialect == None && !v.Refused {
 		return v
 	}
@@ -58,7 +66,6 @@ func (c Config) Write(h http.Header, checks []limiter.Check, results []limiter.R
 		}
 	}
 
-	w := writers.Get().(*writer)
 	switch c.Dialect {
 	case None:
 	case XRateLimit:
@@ -94,7 +101,6 @@ func (c Config) Write(h http.Header, checks []limiter.Check, results []limiter.R
 			w.set(h, retryAfter, w.number(&w.retryAfter, max(seconds(max(v.RetryAfter, c.MinRetryAfter)), 1)))
 		}
 	}
-	writers.Put(w)
 	return v
 }
 

@@ -7,14 +7,24 @@ import (
 	"sync"
 )
 
-// A writer cuts values from blocks that it allocates for many responses at
-// once. No part is handed out twice, so responses share nothing that can change.
-type writer struct {
-	values  []string
+// A Writer is [Config.Write] for one goroutine at a time, which makes it a little
+// faster. Get one from [Config.NewWriter].
+//
+// It cuts values from blocks that it allocates for many responses at once. No part
+// is handed out twice, so responses share nothing that can change.
+type Writer struct {
+	config  Config
+	values  *[valuesPerBlock]string
+	taken   int // of the values
 	block   strings.Builder
 	scratch []byte // always empty
 
 	limit, remaining, reset, retryAfter, cost, wait lastNumber
+}
+
+// NewWriter returns a writer of c's fields.
+func (c Config) NewWriter() *Writer {
+	return &Writer{config: c, taken: valuesPerBlock, scratch: make([]byte, 0, bytesPerBlock)}
 }
 
 // A lastNumber is a field's previous value, which the next is often equal to.
@@ -25,13 +35,13 @@ type lastNumber struct {
 
 // A response that lives long keeps its blocks alive, so they are small.
 const (
-	valuesPerBlock = 32
+	valuesPerBlock = 63 // 1 KB, with the allocator's header
 	bytesPerBlock  = 512
 )
 
-var writers = sync.Pool{New: func() any { return &writer{scratch: make([]byte, 0, bytesPerBlock)} }}
+var writers = sync.Pool{New: func() any { return Config{}.NewWriter() }}
 
-func (w *writer) set(h http.Header, name, value string) {
+func (w *Writer) set(h http.Header, name, value string) {
 	values := w.take(1)
 	values[0] = value
 	h[name] = values
@@ -39,15 +49,15 @@ func (w *writer) set(h http.Header, name, value string) {
 
 // take returns room for n values. It is capped, so that Header.Add cannot reach
 // another field's.
-func (w *writer) take(n int) (values []string) {
-	if len(w.values) < n {
-		w.values = make([]string, valuesPerBlock)
+func (w *Writer) take(n int) []string {
+	if w.taken+n > valuesPerBlock {
+		w.values, w.taken = new([valuesPerBlock]string), 0
 	}
-	values, w.values = w.values[:n:n], w.values[n:]
-	return values
+	w.taken += n
+	return w.values[w.taken-n : w.taken : w.taken]
 }
 
-func (w *writer) text(b []byte) string {
+func (w *Writer) text(b []byte) string {
 	if w.block.Cap()-w.block.Len() < len(b) {
 		w.block.Reset()
 		w.block.Grow(max(len(b), bytesPerBlock))
@@ -57,7 +67,7 @@ func (w *writer) text(b []byte) string {
 	return w.block.String()[start:]
 }
 
-func (w *writer) number(last *lastNumber, n int64) string {
+func (w *Writer) number(last *lastNumber, n int64) string {
 	if last.n != n || last.text == "" {
 		last.n, last.text = n, w.text(strconv.AppendInt(w.scratch, n, 10))
 	}

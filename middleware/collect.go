@@ -89,8 +89,8 @@ func (x *exchange) exempt(r *http.Request) bool {
 }
 
 func (x *exchange) clientAddr(r *http.Request) netip.Addr {
-	if !x.addr.IsValid() {
-		x.addr = x.plan.clientIP.Addr(r)
+	if !x.hasAddr {
+		x.addr, x.hasAddr = x.plan.clientIP.Addr(r), true
 	}
 	return x.addr
 }
@@ -157,7 +157,7 @@ func (x *exchange) next(l *layer) *limiter.Check {
 	t := x.tab
 	n := len(t.Checks)
 	if n == len(x.filledFor) {
-		t.Checks, x.filledFor = slices.Grow(t.Checks, 1), append(x.filledFor, nil)
+		t.Checks, x.layers, x.filledFor = slices.Grow(t.Checks, 1), slices.Grow(x.layers, 1), append(x.filledFor, nil)
 	}
 	c := &t.Checks[:n+1][n]
 	if x.filledFor[n] != l {
@@ -170,7 +170,10 @@ func (x *exchange) keep(l *layer, flaw *reason) {
 	t := x.tab
 	n := len(t.Checks)
 	t.Checks = t.Checks[:n+1]
-	x.layers = append(x.layers, applied{layer: l, flaw: flaw})
+	x.layers = x.layers[:n+1]
+	if kept := (applied{layer: l, flaw: flaw}); x.layers[n] != kept { // writing a pointer is slow while the collector runs
+		x.layers[n] = kept
+	}
 	c := &t.Checks[n]
 	if flaw != nil {
 		// A limit of 0 makes it a refusal like any other, whatever the store's health.

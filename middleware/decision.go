@@ -30,6 +30,7 @@ type Decision struct {
 
 	reason   *reason // nil if the request passes
 	tightest *layer
+	jsonType []string // for the Content-Type of the default refusal
 }
 
 // Message says why the request was refused, in a sentence for the caller. It is

@@ -14,14 +14,16 @@ import (
 // An exchange is the working memory of one request. It is pooled, which is how
 // a request gets by without allocating.
 type exchange struct {
-	plan *plan
-	tab  *limiter.Tab
+	plan   *plan
+	tab    *limiter.Tab
+	fields *headers.Writer
 	// layers line up with the tab's checks: there is one for each layer that applies.
 	layers []applied
 	// filledFor says whose check each place in the tab still holds, from earlier requests too.
 	filledFor []*layer
 
-	addr netip.Addr // the client's, once something has needed it
+	addr    netip.Addr // the client's, if hasAddr
+	hasAddr bool
 	// hasSlots reports that a check is under an in-flight limit.
 	hasSlots bool
 	// needsOutcome reports that a charge depends on what the handler does.
@@ -37,6 +39,7 @@ type exchange struct {
 
 	selected, spared route.Set
 	decision         Decision
+	jsonTypes        []string
 }
 
 // An applied is a layer that applies to the request. At more than four words it
@@ -52,7 +55,7 @@ type applied struct {
 }
 
 func newExchange(p *plan) *exchange {
-	x := &exchange{plan: p, tab: p.group.NewTab(), selected: slices.Clone(p.unrouted), spared: slices.Clone(p.unrouted)}
+	x := &exchange{plan: p, tab: p.group.NewTab(), fields: p.Headers.NewWriter(), selected: slices.Clone(p.unrouted), spared: slices.Clone(p.unrouted)}
 	x.tab.OnError = p.logFailure
 	return x
 }
@@ -60,7 +63,7 @@ func newExchange(p *plan) *exchange {
 func (x *exchange) release() {
 	x.tab.Clear()
 	x.layers, x.missed = x.layers[:0], x.missed[:0]
-	x.addr = netip.Addr{}
+	x.hasAddr = false
 	x.hasSlots, x.needsOutcome, x.headersWait, x.hasUnknown, x.hasTwins = false, false, false, false, false
 	x.plan.exchanges.Put(x)
 }
@@ -101,7 +104,7 @@ func (x *exchange) decide(w http.ResponseWriter, r *http.Request) (passes bool) 
 	}
 	// Outer middleware may have sent a 1xx.
 	if h := w.Header(); p.Headers.Dialect != headers.None && !x.headersWait && (len(h) == 0 || !headerIsBusy(r)) {
-		if verdict := p.Headers.Write(h, x.shownChecks(), x.tab.Results); p.Observe != nil {
+		if verdict := x.fields.Write(h, x.shownChecks(), x.tab.Results); p.Observe != nil {
 			p.Observe(r, x.record(verdict))
 		}
 	} else if p.Observe != nil {
@@ -116,7 +119,7 @@ func (x *exchange) verdict() headers.Verdict {
 
 // writeHeaders is spelled out in decide, where the extra call is measurable.
 func (x *exchange) writeHeaders(h http.Header) headers.Verdict {
-	return x.plan.Headers.Write(h, x.shownChecks(), x.tab.Results)
+	return x.fields.Write(h, x.shownChecks(), x.tab.Results)
 }
 
 // shownChecks returns the checks as the headers name them, and readies the results

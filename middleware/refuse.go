@@ -44,7 +44,7 @@ func refuseByDefault(w http.ResponseWriter, r *http.Request, d *Decision) {
 		rpcError(w.Header(), d).Write(w, r, protocol)
 		return
 	}
-	w.Header()["Content-Type"] = []string{"application/json"}
+	w.Header()["Content-Type"] = d.jsonType
 	w.WriteHeader(d.Status)
 	_, _ = io.WriteString(w, d.reason.body) // it fails only when the caller has gone
 }

@@ -2,6 +2,7 @@ package middleware
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/ratelayer/ratelayer/headers"
 )
@@ -19,7 +20,21 @@ func (x *exchange) prepareRefusal(w http.ResponseWriter, r *http.Request) (http.
 	if x.plan.atRoute {
 		x.plan.refundOuter(r.Context(), h)
 	}
-	return w, x.describeRefusal(h)
+	d := x.describeRefusal(h)
+	d.jsonType = x.takeJSONType()
+	return w, d
+}
+
+// takeJSONType returns a value that no other response has, since a handler may change
+// it. To allocate each on its own would take a seventh of a refusal's time.
+func (x *exchange) takeJSONType() []string {
+	if len(x.jsonTypes) == 0 {
+		x.jsonTypes = slices.Repeat([]string{"application/json"}, 32)
+	}
+	last := len(x.jsonTypes) - 1
+	value := x.jsonTypes[last : last+1 : last+1]
+	x.jsonTypes = x.jsonTypes[:last]
+	return value
 }
 
 func (x *exchange) describeRefusal(h http.Header) *Decision {

@@ -49,30 +49,33 @@ func (s *Store) decideOne(hash uint64, c *limiter.Check, now int64, r *limiter.R
 
 func (s *Store) decideAll(checks []limiter.Check, results []limiter.Result, now int64) {
 	// The buffers keep all but the longest requests off the heap.
-	hashes, held := make([]uint64, 0, 16), make([]uint64, 0, 16)
+	counters, held := make([]location, 0, 16), make([]uint64, 0, 16)
 	for i := range checks {
 		hash := s.hasher.sum(&checks[i])
-		hashes, held = append(hashes, hash), addSorted(held, s.shardIndex(hash))
+		counters, held = append(counters, location{hash: hash}), addSorted(held, s.shardIndex(hash))
 	}
 	for _, i := range held { // in one order for everyone, so that nobody deadlocks
 		now = s.shards[i].lock(now)
 	}
-	d := decision{checks: checks, results: results, hashes: hashes, now: now}
+	for i, at := range counters { // all at once, so that the waits for memory overlap
+		counters[i].cell = s.shard(at.hash).table.find(at.hash)
+	}
+	d := decision{checks: checks, results: results, counters: counters, now: now}
 	s.decideFrom(&d, 0)
 	for _, i := range held {
 		s.shards[i].unlock(d.now)
 	}
 	if d.overCap {
-		s.makeRoom(hashes...)
+		s.makeRoom(s.hashes(checks)...)
 	}
 }
 
 // A decision is a request of several checks, whose shards are all locked.
 type decision struct {
-	checks  []limiter.Check
-	results []limiter.Result
-	hashes  []uint64
-	now     int64
+	checks   []limiter.Check
+	results  []limiter.Result
+	counters []location
+	now      int64
 
 	refused    bool
 	cellsMoved bool // they may, to make room for a new key
@@ -82,9 +85,8 @@ type decision struct {
 // decideFrom decides the checks from the ith on. It charges a copy of each state as
 // if the later checks will pass, which they mostly do, and saves it once they have.
 func (s *Store) decideFrom(d *decision, i int) {
-	c, r, hash := &d.checks[i], &d.results[i], d.hashes[i]
-	sh := s.shard(hash)
-	at := sh.find(hash)
+	c, r, at := &d.checks[i], &d.results[i], d.counters[i]
+	sh := s.shard(at.hash)
 	var state limiter.State
 	sh.load(at, &state)
 
@@ -100,7 +102,7 @@ func (s *Store) decideFrom(d *decision, i int) {
 	if refusedSoFar := d.refused; !isLast {
 		s.decideFrom(d, i+1)
 		if d.cellsMoved {
-			at = sh.find(hash)
+			at = sh.find(at.hash)
 		}
 		if decided && d.refused != refusedSoFar {
 			state, decided = limiter.State{}, false

@@ -70,14 +70,15 @@ func fitsCell(state *limiter.State) bool {
 func (sh *shard) savePlain(s *cell, state *limiter.State, r rank) {
 	c := &state.Counter
 	sh.soonest = min(sh.soonest, c.Expires)
-	s.meta, s.a = uint64(c.Expires)<<8|uint64(r)<<1, uint64(c.Era)<<48
+	meta, a, b := uint64(c.Expires)<<8|uint64(r)<<1, uint64(c.Era)<<48, c.Detail
 	if c.Detail>>32 == 0 {
-		s.a |= uint64(c.Used)
-		s.b = c.Detail<<32 | uint64(c.Aux)
+		a, b = a|uint64(c.Used), c.Detail<<32|uint64(c.Aux)
 	} else {
-		s.meta |= narrowBit
-		s.a |= uint64(c.Used)<<24 | uint64(c.Aux)
-		s.b = c.Detail
+		meta, a = meta|narrowBit, a|uint64(c.Used)<<24|uint64(c.Aux)
+	}
+	// Most refusals change nothing, and a write would take the cell out of other cores' caches.
+	if s.a != a || s.b != b || s.meta != meta {
+		s.meta, s.a, s.b = meta, a, b
 	}
 }
 
