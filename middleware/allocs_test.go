@@ -1,6 +1,7 @@
 package middleware_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"runtime"
@@ -36,6 +37,25 @@ func TestAPassingRequestAveragesUnderOneAllocation(t *testing.T) {
 		}))
 		assert.Equal(t, http.StatusOK, w.Code)
 	}
+}
+
+func TestOnlyAnApplicationsOwnKeyIsLentACopyOfTheRequest(t *testing.T) {
+	if race.Enabled {
+		t.Skip("the race detector empties pools")
+	}
+	var all layers
+	for i, key := range []func(*http.Request) string{
+		middleware.PathValue("b"), middleware.Header("X-User"), middleware.Query("user"), middleware.Cookie("user"), middleware.BearerToken,
+	} {
+		all = append(all, middleware.Layer{Name: fmt.Sprint("layer", i), Limit: perMinute(5000), Key: key, RequireKey: true, Routes: []string{"GET /a/{b}"}})
+	}
+	s := newService(t, middleware.Config{Layers: all}, func(http.ResponseWriter, *http.Request) {})
+	w, r := httptest.NewRecorder(), request("GET /a/b?user=ann", "X-User: ann", "Cookie: user=ann", "Authorization: Bearer ann")
+	assert.Zero(t, testing.AllocsPerRun(1000, func() {
+		clear(w.Header())
+		s.handler.ServeHTTP(w, r)
+	}))
+	assert.Equal(t, http.StatusOK, w.Code)
 }
 
 func TestLongHeadersAllocateNothingInProportion(t *testing.T) {

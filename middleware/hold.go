@@ -2,11 +2,11 @@ package middleware
 
 import (
 	"context"
-	"maps"
 	"net"
 	"net/http"
 	"sync"
 
+	"github.com/ratelayer/ratelayer/headers"
 	"github.com/ratelayer/ratelayer/middleware/internal/rpc"
 )
 
@@ -25,8 +25,8 @@ type hold struct {
 	// that it has hijacked.
 	users    int32
 	answered bool
-	// inherited is the response's header as it was before this hold wrote to it,
-	// if a refund may have to put that back.
+	// inherited is the quota that another limiter had put in the response's header, which
+	// a refund has to put back. Only a middleware's outermost hold keeps it.
 	inherited http.Header
 	writer    outcomeWriter
 }
@@ -63,8 +63,9 @@ func (x *exchange) serveHeld(w http.ResponseWriter, r *http.Request, next http.H
 	status := statusPanicked
 	defer func() { h.finish(status) }()
 
-	if refundable && len(w.Header()) > 0 {
-		h.inherited = maps.Clone(w.Header())
+	if refundable && len(w.Header()) > 0 && !visitHolds(h.Context, x.plan.sharesOwner) {
+		h.inherited = http.Header{}
+		headers.Merge(h.inherited, w.Header())
 	}
 	if !x.decide(w, r) {
 		return

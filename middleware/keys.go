@@ -32,15 +32,15 @@ func Header(name string) func(*http.Request) string {
 	name = http.CanonicalHeaderKey(name)
 	switch {
 	case name == "Host": // net/http takes it out of the map
-		return func(r *http.Request) string { return hostKey(r.Host) }
+		return routeless(func(r *http.Request) string { return hostKey(r.Host) })
 	case param.HoldsCredentials(name):
-		return func(r *http.Request) string { return param.Key(r, param.Credentials(r, name)) }
+		return routeless(func(r *http.Request) string { return param.Key(r, param.Credentials(r, name)) })
 	}
 	find := func(r *http.Request) string { return param.Key(r, param.Header(r, name)) }
 	if name == "X-Forwarded-For" || name == "Forwarded" || name == "X-Original-Forwarded-For" {
 		return withTraits(find, keyTraits{chain: name})
 	}
-	return find
+	return routeless(find)
 }
 
 // hostKey drops the differences that lead to the same host.
@@ -111,12 +111,12 @@ func PathValue(name string) func(*http.Request) string {
 
 // Query returns a key that is a parameter of the URL's query.
 func Query(name string) func(*http.Request) string {
-	return func(r *http.Request) string { return param.Key(r, param.Query(r, name)) }
+	return routeless(func(r *http.Request) string { return param.Key(r, param.Query(r, name)) })
 }
 
 // Cookie returns a key that is the value of a cookie.
 func Cookie(name string) func(*http.Request) string {
-	return func(r *http.Request) string { return param.Key(r, param.Cookie(r, name)) }
+	return routeless(func(r *http.Request) string { return param.Key(r, param.Cookie(r, name)) })
 }
 
 // ContextValue returns a key that is a value in the request's context: a string,

@@ -80,17 +80,15 @@ func (l *layer) hasWildcards() bool {
 	return slices.ContainsFunc(l.Routes, func(pattern string) bool { return strings.Contains(strings.TrimSuffix(pattern, "{$}"), "{") })
 }
 
-// bindKeys gives the layer's routes to a key that is just a PathValue. Any other function
-// may be calling one, and is lent a request that has them.
+// bindKeys gives the layer's routes to a key that is just a PathValue. An application's
+// own function may be calling one, and is lent a request that has them.
 func (l *layer) bindKeys() {
-	if l.choice == nil || !l.hasWildcards() {
-		return
-	}
-	l.lends = l.When != nil || l.Cost != nil || l.LimitFor != nil
+	hasWildcards := l.choice != nil && l.hasWildcards()
+	l.lends = hasWildcards && (l.When != nil || l.Cost != nil || l.LimitFor != nil)
 	for _, key := range []*func(*http.Request) string{&l.Key, &l.Scope} {
-		if bind := traitsOf(*key).bind; bind != nil {
-			*key = bind(l.choice)
-		} else if *key != nil {
+		if traits := traitsOf(*key); traits.bind != nil && (hasWildcards || len(traits.wildcards) == 0) {
+			*key = traits.bind(l.choice)
+		} else if hasWildcards && !isRouteless(*key) {
 			l.lends = true
 		}
 	}

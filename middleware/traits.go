@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"reflect"
+	"slices"
 
 	"github.com/ratelayer/ratelayer/middleware/internal/route"
 )
@@ -18,6 +19,18 @@ type keyTraits struct {
 	caseless bool
 	// bind, if set, returns the key for a layer with these routes. That needs no copy of the request.
 	bind func(*route.Choice) func(*http.Request) string
+}
+
+// routeless returns a key that is known never to call a PathValue.
+func routeless(find func(*http.Request) string) func(*http.Request) string {
+	return withTraits(find, keyTraits{bind: func(*route.Choice) func(*http.Request) string { return find }})
+}
+
+// isRouteless reports whether key is one of this package's plain functions, which have no traits.
+func isRouteless(key func(*http.Request) string) bool {
+	return slices.ContainsFunc([]func(*http.Request) string{nil, Everyone, BearerToken, BasicUser, Path}, func(own func(*http.Request) string) bool {
+		return reflect.ValueOf(own).Pointer() == reflect.ValueOf(key).Pointer()
+	})
 }
 
 // A key is a plain function, so one with traits is the method of a describedKey. That

@@ -52,7 +52,7 @@ func (m *Middleware) With(layers ...Layer) (func(http.Handler) http.Handler, err
 func (p *plan) refundOuter(ctx context.Context, header http.Header) {
 	var outer []*hold
 	visitHolds(ctx, func(h *hold) bool {
-		if h.exchange.plan.owner == p.owner {
+		if p.sharesOwner(h) {
 			outer = append(outer, h)
 		}
 		return false
@@ -66,6 +66,8 @@ func (p *plan) refundOuter(ctx context.Context, header http.Header) {
 		h.refund(header)
 	}
 }
+
+func (p *plan) sharesOwner(h *hold) bool { return h.exchange.plan.owner == p.owner }
 
 func (h *hold) refund(header http.Header) {
 	h.mu.Lock()

@@ -62,10 +62,18 @@ func BenchmarkLimiter(b *testing.B) {
 		run("settle", roomy, short, reserve)
 		run("in-flight", limiter.InFlight(100), short, reserve)
 		run("sliding-window", limiter.SlidingWindow(limiter.MaxCount, time.Second/10), short, allow)
+		run("far-under", limiter.TokenBucket(limiter.MaxCount, time.Second), short, allow)
+		run("tolerance", roomy.WithTolerance(100), short, allow)
 		group := limiter.NewGroup(backend.newStore())
 		run("group-of-two", roomy, short, func(ctx context.Context, l *limiter.Limiter, key string) bool {
 			v, err := group.Allow(ctx, l.Check("tenant", 1), l.Check(key, 1))
 			return err == nil && v.Allowed
+		})
+		run("grant", limiter.Monthly(5, time.UTC), short, func(ctx context.Context, l *limiter.Limiter, key string) bool {
+			return group.Grant(ctx, l.Check(key, 0), 1) == nil
+		})
+		run("block", roomy, short, func(ctx context.Context, l *limiter.Limiter, key string) bool {
+			return group.Block(ctx, l.Check(key, 0), time.Hour) == nil
 		})
 	})
 }

@@ -2,6 +2,7 @@ package features
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware"
 	"github.com/ratelayer/ratelayer/middleware/clientip"
+	"github.com/ratelayer/ratelayer/middleware/limitcache"
 	"github.com/ratelayer/ratelayer/middleware/metrics"
 )
 
@@ -92,6 +94,8 @@ func inputFeatures() []feature {
 		{name: "joined-key", layer: middleware.Layer{Key: middleware.Join(user, middleware.Everyone)}, request: withHeader("X-User", "user-%d")},
 		{name: "json-key", layer: middleware.Layer{Key: middleware.JSONField("email"), RequireKey: true},
 			body: `{"email":"user%d@example.com","password":"correct horse"}`},
+		{name: "60KB-json-key", layer: middleware.Layer{Key: middleware.JSONField("email"), RequireKey: true},
+			body: `{"items":[` + strings.Repeat(`{"id":12345,"name":"a product"},`, 1900) + `{}],"email":"user%d@example.com"}`},
 		{name: "form-key", layer: middleware.Layer{Key: middleware.FormField("email"), RequireKey: true},
 			body:    "email=user%d%%40example.com&password=correct+horse",
 			request: func(_ int, r *http.Request) { r.Header.Set("Content-Type", "application/x-www-form-urlencoded") }},
@@ -108,15 +112,23 @@ func inputFeatures() []feature {
 		{name: "1-route", layer: middleware.Layer{Routes: []string{"GET /api/v1/documents/{id}"}}},
 		{name: "200-routes", layer: middleware.Layer{Routes: []string{"GET /api/v1/documents/{id}"}},
 			config: withLayers(200, func(i int, l *middleware.Layer) { l.Routes = []string{fmt.Sprintf("GET /api/v1/other%d/{id}", i)} })},
+		{name: "2KB-path", layer: middleware.Layer{Routes: []string{"GET /files/"}},
+			request: func(_ int, r *http.Request) { r.URL.Path = "/files" + strings.Repeat("/directory", 200) }},
 		{name: "exemptions", config: func(c *middleware.Config) {
 			c.Exempt = middleware.Exempt{Routes: []string{"/health", "/static/"}, IPs: []string{"10.0.0.0/8", "2001:db8::/32"}}
 		}},
 		{name: "3-layers", config: withLayers(3, func(int, *middleware.Layer) {})},
 		{name: "16-layers", config: withLayers(16, func(int, *middleware.Layer) {})},
+		{name: "256-layers", config: withLayers(256, func(int, *middleware.Layer) {})},
 		{name: "draft6", config: withDialect(headers.Draft6)},
 		{name: "draft8", config: withDialect(headers.Draft8)},
 		{name: "no-headers", config: withDialect(headers.None)},
 		{name: "refused", layer: middleware.Layer{Limit: limiter.TokenBucket(1, time.Hour)}, status: http.StatusTooManyRequests},
+		{name: "refused-grpc", layer: middleware.Layer{Limit: limiter.TokenBucket(1, time.Hour)}, handler: func(http.ResponseWriter, *http.Request) {},
+			request: func(_ int, r *http.Request) {
+				r.Method = http.MethodPost
+				r.Header.Set("Content-Type", "application/grpc")
+			}},
 		{name: "problem-details", layer: middleware.Layer{Limit: limiter.TokenBucket(1, time.Hour), Refuse: middleware.ProblemDetails},
 			status: http.StatusTooManyRequests},
 		{name: "metrics", config: func(c *middleware.Config) {
@@ -131,6 +143,11 @@ func quotaFeatures(b *testing.B, logPeriod time.Duration) []feature {
 	require.NoError(b, err)
 	return []feature{
 		{name: "limit-for", layer: middleware.Layer{MaxCount: limiter.MaxCount, LimitFor: func(*http.Request) (limiter.Limit, bool) { return roomy, true }}},
+		{name: "limit-cache", request: withHeader("X-User", "user-%d"), layer: middleware.Layer{
+			LimitFor: limitcache.LimitFor(middleware.Header("X-User"), func(context.Context, string) (limiter.Limit, error) { return roomy, nil }),
+		}},
+		{name: "far-under", layer: middleware.Layer{Limit: limiter.TokenBucket(limiter.MaxCount, time.Second)}},
+		{name: "tolerance", layer: middleware.Layer{Limit: roomy.WithTolerance(100)}},
 		{name: "cost", layer: middleware.Layer{Cost: func(*http.Request) int { return 3 }}},
 		{name: "settle", layer: middleware.Layer{Settles: true}, handler: func(w http.ResponseWriter, r *http.Request) {
 			if middleware.Settle(r.Context(), "subject", 3) == nil {

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ratelayer/ratelayer/internal/testkit/redistest"
@@ -29,14 +30,21 @@ func eachBackend(b *testing.B, run func(*testing.B, backend)) {
 	b.Run("memory", func(b *testing.B) {
 		run(b, backend{func() limiter.Store { return memstore.New(memstore.Config{}) }, 25 * time.Millisecond})
 	})
-	b.Run("redis", func(b *testing.B) {
-		client, stores := redistest.Start(b).Client(), 0
-		run(b, backend{func() limiter.Store {
-			stores++
-			store, err := redisstore.New(client, redisstore.Config{Namespace: fmt.Sprint("bench", stores)})
-			require.NoError(b, err)
-			b.Cleanup(func() { require.Zero(b, store.Stats().Errors, "some calls were decided locally") })
-			return store
-		}, 3 * time.Second})
+	b.Run("redis", func(b *testing.B) { run(b, onRedis(b, redistest.Start(b).Client())) })
+	b.Run("distant", func(b *testing.B) {
+		link := redistest.StartProxy(b, redistest.Start(b))
+		link.SetDelay(time.Millisecond)
+		run(b, onRedis(b, link.Client()))
 	})
+}
+
+func onRedis(b *testing.B, client redis.UniversalClient) backend {
+	stores := 0
+	return backend{func() limiter.Store {
+		stores++
+		store, err := redisstore.New(client, redisstore.Config{Namespace: fmt.Sprint("bench", stores)})
+		require.NoError(b, err)
+		b.Cleanup(func() { require.Zero(b, store.Stats().Errors, "some calls were decided locally") })
+		return store
+	}, 3 * time.Second}
 }

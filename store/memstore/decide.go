@@ -2,6 +2,7 @@ package memstore
 
 import (
 	"context"
+	"slices"
 
 	"github.com/ratelayer/ratelayer/limiter"
 )
@@ -48,12 +49,17 @@ func (s *Store) decideOne(hash uint64, c *limiter.Check, now int64, r *limiter.R
 }
 
 func (s *Store) decideAll(checks []limiter.Check, results []limiter.Result, now int64) {
-	// The buffers keep all but the longest requests off the heap.
-	counters, held := make([]location, 0, 16), make([]uint64, 0, 16)
+	const fewChecks = 16 // so many stay off the heap
+	counters, held := make([]location, 0, fewChecks), make([]uint64, 0, fewChecks)
+	if len(checks) > fewChecks {
+		counters, held = make([]location, 0, len(checks)), make([]uint64, 0, len(checks))
+	}
 	for i := range checks {
 		hash := s.hasher.sum(&checks[i])
-		counters, held = append(counters, location{hash: hash}), addSorted(held, s.shardIndex(hash))
+		counters, held = append(counters, location{hash: hash}), append(held, s.shardIndex(hash))
 	}
+	slices.Sort(held)
+	held = slices.Compact(held)
 	for _, i := range held { // in one order for everyone, so that nobody deadlocks
 		now = s.shards[i].lock(now)
 	}
@@ -116,15 +122,4 @@ func (s *Store) decideFrom(d *decision, i int) {
 		d.cellsMoved = d.cellsMoved || at.cell == nil
 		d.overCap = s.save(sh, at, c, d.now, &state, rankOf(c, r)) || d.overCap
 	}
-}
-
-// addSorted adds n to a sorted set. For so few, it beats package slices.
-func addSorted(set []uint64, n uint64) []uint64 {
-	for i, member := range set {
-		if member == n {
-			return set
-		}
-		set[i], n = min(member, n), max(member, n)
-	}
-	return append(set, n)
 }

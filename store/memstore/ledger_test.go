@@ -108,3 +108,20 @@ func TestTheLedgerBalancesWhileLayersComeAndGo(t *testing.T) {
 		})
 	}
 }
+
+func TestExpiredCountersKeepTheirCellsOnlyWhileTheyAreFew(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, limit := New(Config{MaxEntries: 4 * entriesPerShard}), limiter.TokenBucket(1_000_000, time.Second)
+		visit := func(callers int) int64 {
+			for i := range callers {
+				charge(t, s, "api", strconv.Itoa(i), limit)
+				time.Sleep(10 * time.Microsecond) // the bucket is full again
+			}
+			assertBalanced(t, s)
+			return s.ledger.capped.Load()
+		}
+		assert.EqualValues(t, 200, visit(200))
+		assert.Less(t, visit(20_000), int64(4*2*keptKeys))
+		assert.Zero(t, s.Stats().Keys)
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -56,16 +57,20 @@ func (e Error) Write(w http.ResponseWriter, r *http.Request, p Protocol) {
 //
 // https://github.com/grpc/grpc/blob/master/doc/PROTOCOL-WEB.md
 func (e Error) writeGRPC(w http.ResponseWriter, contentType string) {
-	h := w.Header()
-	h.Set("Content-Type", contentType)
-	h.Set("Grpc-Status", strconv.FormatUint(e.Code.number, 10))
-	h.Set("Grpc-Message", url.PathEscape(e.Message))
+	h, values := w.Header(), make([]string, 0, 5) // one allocation serves all the fields
+	set := func(name, value string) {
+		values = append(values, value)
+		h[name] = slices.Clip(values[len(values)-1:])
+	}
+	set("Content-Type", contentType)
+	set("Grpc-Status", strconv.FormatUint(e.Code.number, 10))
+	set("Grpc-Message", url.PathEscape(e.Message))
 	switch {
 	case e.Final:
-		h.Set("Grpc-Retry-Pushback-Ms", "-1") // A negative wait stops the client's retries.
+		set("Grpc-Retry-Pushback-Ms", "-1") // A negative wait stops the client's retries.
 	case e.WaitSeconds > 0:
-		h.Set("Grpc-Retry-Pushback-Ms", strconv.FormatUint(e.WaitSeconds*1000, 10))
-		h.Set("Grpc-Status-Details-Bin", base64.RawStdEncoding.EncodeToString(e.statusProto()))
+		set("Grpc-Retry-Pushback-Ms", strconv.FormatUint(e.WaitSeconds*1000, 10))
+		set("Grpc-Status-Details-Bin", base64.RawStdEncoding.EncodeToString(e.appendStatus(make([]byte, 0, 256))))
 	}
 	w.WriteHeader(http.StatusOK)
 }
@@ -102,7 +107,7 @@ type connectDetail struct {
 func (e Error) connectError() connectError {
 	c := connectError{Code: e.Code.name, Message: e.Message}
 	if e.WaitSeconds > 0 {
-		c.Details = []connectDetail{{retryInfoType, base64.RawStdEncoding.EncodeToString(e.retryInfoProto())}}
+		c.Details = []connectDetail{{retryInfoType, base64.RawStdEncoding.EncodeToString(e.appendRetryInfo(nil))}}
 	}
 	return c
 }

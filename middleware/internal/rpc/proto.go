@@ -7,22 +7,22 @@ import "encoding/binary"
 
 const retryInfoType = "google.rpc.RetryInfo"
 
-// retryInfoProto returns a google.rpc.RetryInfo, whose only field is a
+// appendRetryInfo appends a google.rpc.RetryInfo, whose only field is a
 // google.protobuf.Duration.
-func (e Error) retryInfoProto() []byte {
-	duration := appendNumber(nil, 1, e.WaitSeconds)
-	return appendBytes(nil, 1, duration)
+func (e Error) appendRetryInfo(message []byte) []byte {
+	duration := appendNumber(make([]byte, 0, 16), 1, e.WaitSeconds)
+	return appendBytes(message, 1, duration)
 }
 
-// statusProto returns a google.rpc.Status: the code, the message, and the
+// appendStatus appends a google.rpc.Status: the code, the message, and the
 // RetryInfo inside a google.protobuf.Any.
-func (e Error) statusProto() []byte {
-	detail := appendBytes(nil, 1, []byte("type.googleapis.com/"+retryInfoType))
-	detail = appendBytes(detail, 2, e.retryInfoProto())
+func (e Error) appendStatus(message []byte) []byte {
+	detail := appendBytes(make([]byte, 0, 64), 1, []byte("type.googleapis.com/"+retryInfoType))
+	detail = appendBytes(detail, 2, e.appendRetryInfo(make([]byte, 0, 16)))
 
-	status := appendNumber(nil, 1, e.Code.number)
-	status = appendBytes(status, 2, []byte(e.Message))
-	return appendBytes(status, 3, detail)
+	message = appendNumber(message, 1, e.Code.number)
+	message = appendBytes(message, 2, []byte(e.Message))
+	return appendBytes(message, 3, detail)
 }
 
 // A field starts with its number and, in the low three bits, its wire type.
