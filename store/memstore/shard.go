@@ -70,14 +70,15 @@ func fitsCell(state *limiter.State) bool {
 func (sh *shard) savePlain(s *cell, state *limiter.State, r rank) {
 	c := &state.Counter
 	sh.soonest = min(sh.soonest, c.Expires)
-	s.meta, s.a = uint64(c.Expires)<<8|uint64(r)<<1, uint64(c.Era)<<48
+	meta, a, b := uint64(c.Expires)<<8|uint64(r)<<1, uint64(c.Era)<<48, c.Detail
 	if c.Detail>>32 == 0 {
-		s.a |= uint64(c.Used)
-		s.b = c.Detail<<32 | uint64(c.Aux)
+		a, b = a|uint64(c.Used), c.Detail<<32|uint64(c.Aux)
 	} else {
-		s.meta |= narrowBit
-		s.a |= uint64(c.Used)<<24 | uint64(c.Aux)
-		s.b = c.Detail
+		meta, a = meta|narrowBit, a|uint64(c.Used)<<24|uint64(c.Aux)
+	}
+	// Most refusals change nothing, and a write would take the cell out of other cores' caches.
+	if s.a != a || s.b != b || s.meta != meta {
+		s.meta, s.a, s.b = meta, a, b
 	}
 }
 
@@ -125,8 +126,7 @@ func (sh *shard) sweep(now int64, l *ledger) int {
 	return sh.removeIf(l, func(s *cell) bool { return s.expires() <= now })
 }
 
-// removeIf returns the number of keys dropped. It takes their entries off the
-// ledger, and gives back memory that is left idle.
+// removeIf returns the number of keys dropped. It takes their entries off the ledger.
 func (sh *shard) removeIf(l *ledger, drop func(*cell) bool) (dropped int) {
 	// Most of what goes is one layer's, so the ledger is told only when the tag changes.
 	owner, freed := tag(0), 0
@@ -148,9 +148,13 @@ func (sh *shard) removeIf(l *ledger, drop func(*cell) bool) (dropped int) {
 		return true
 	})
 	l.add(owner, -freed)
+	return before - sh.table.used
+}
+
+// shrink gives back the memory that dropped keys have left idle.
+func (sh *shard) shrink() {
 	if sh.table.sparse() {
 		sh.table.resize()
 		sh.boxes = maps.Collect(maps.All(sh.boxes)) // a map never shrinks, nor does its clone
 	}
-	return before - sh.table.used
 }
