@@ -8,6 +8,13 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// releasedHelpers are the names that the released docs use without defining them.
+const releasedHelpers = `var (
+	ctx context.Context; w http.ResponseWriter; r *http.Request; router chi.Router; handler http.Handler
+	store limiter.Store; rdb *redis.Client; mw *middleware.Middleware; logger *slog.Logger
+	tenantID, userID func(*http.Request) string; authenticate func(http.Handler) http.Handler
+)`
+
 // Programs that follow the released docs must keep compiling, however today's
 // docs are rewritten.
 func TestReleasedSnippetsCompile(t *testing.T) {
@@ -23,5 +30,5 @@ func TestReleasedSnippetsCompile(t *testing.T) {
 		snippets = append(snippets, snippet{where, code})
 	}
 	require.Len(t, snippets, 57, "the released docs do not change")
-	compileAll(t, snippets)
+	compileAll(t, []string{releasedHelpers}, snippets)
 }

@@ -21,11 +21,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// given are the variables that a snippet of statements can use.
-const given = `ctx context.Context, w http.ResponseWriter, r *http.Request, router chi.Router, handler http.Handler,
-	store limiter.Store, rdb *redis.Client, mw *middleware.Middleware, logger *slog.Logger,
-	tenantID, userID func(*http.Request) string, authenticate func(http.Handler) http.Handler`
-
 var goBlock = regexp.MustCompile("(?ms)^ *```go\\b[^\\n]*\\n(.*?)^ *```")
 
 func pages(t *testing.T) map[string]string {
@@ -52,13 +47,26 @@ func TestSnippetsCompile(t *testing.T) {
 		}
 	}
 	assert.Greater(t, len(snippets), 20)
-	compileAll(t, snippets)
+	compileAll(t, helpers(t), snippets)
+}
+
+// helpers returns the code that the manual's front page defines for all snippets.
+func helpers(t *testing.T) (blocks []string) {
+	page, err := os.ReadFile("../../../docs/README.md")
+	require.NoError(t, err)
+	_, section, _ := strings.Cut(string(page), "\n## Helpers in the snippets\n")
+	for _, block := range goBlock.FindAllStringSubmatch(section, -1) {
+		blocks = append(blocks, block[1])
+	}
+	require.NotEmpty(t, blocks)
+	return blocks
 }
 
 // compileAll compiles each snippet in a subtest of its own. It also checks that
 // a wrong snippet is refused, so that passing means something.
-func compileAll(t *testing.T, snippets []snippet) {
+func compileAll(t *testing.T, helpers []string, snippets []snippet) {
 	c := newCompiler(t)
+	c.helpers = helpers
 	for _, s := range snippets {
 		t.Run(s.where, func(t *testing.T) { require.NoError(t, c.compile(s.where, s.code)) })
 	}
@@ -69,6 +77,7 @@ type compiler struct {
 	files    *token.FileSet
 	importer types.Importer
 	imports  string
+	helpers  []string // blocks of declarations that a snippet can use
 }
 
 func newCompiler(t *testing.T) compiler {
@@ -93,30 +102,52 @@ func newCompiler(t *testing.T) compiler {
 }
 
 // compile takes a snippet as a whole file, as declarations or as statements.
-// Only a whole file must use all that it imports and declares.
+// A whole file gets no helpers, and must use all that it imports and declares.
 func (c compiler) compile(where, code string) error {
+	line := "\n//line " + where + "\n"
+	if _, err := parser.ParseFile(c.files, "", code, parser.PackageClauseOnly); err == nil {
+		return c.check(true, line+code)
+	}
 	if strings.HasPrefix(code, "import") {
-		code = "package snippet; " + code
+		return c.check(true, c.asFile(code, line))
 	}
-	code = "\n//line " + where + "\n" + code
-	var file *ast.File
-	var err error
-	for i, source := range []string{
-		code,
-		"package snippet; " + c.imports + code,
-		"package snippet; " + c.imports + "; func _(" + given + ") error {{" + code + "}; return nil }",
-	} {
-		if file, err = parser.ParseFile(c.files, "", source, 0); err != nil {
-			continue
+	source := c.asFile(code, line)
+	if _, err := parser.ParseFile(c.files, "", source, 0); err != nil {
+		source = c.asFile("func _() error {{"+line+code+"}; return nil }", "\n")
+	}
+	sources := []string{source}
+	for _, helper := range c.helpers {
+		if helper != code { // the helpers are snippets too
+			sources = append(sources, c.asFile(helper, "\n//line helpers:1\n"))
 		}
-		var errs []error
-		config := types.Config{Importer: c.importer, Error: func(err error) {
-			if i == 0 || !strings.Contains(err.Error(), "and not used") {
-				errs = append(errs, err)
-			}
-		}}
-		_, _ = config.Check("snippet", c.files, []*ast.File{file}, nil) // it reports through Error
-		return errors.Join(errs...)
 	}
-	return err
+	return c.check(false, sources...)
+}
+
+// asFile makes a file of declarations. line is a directive that says where they come from.
+func (c compiler) asFile(code, line string) string {
+	if strings.HasPrefix(code, "import") {
+		return "package snippet" + line + code
+	}
+	return "package snippet; " + c.imports + line + code
+}
+
+// check type-checks the files of one package.
+func (c compiler) check(mustUseAll bool, sources ...string) error {
+	var files []*ast.File
+	for _, source := range sources {
+		file, err := parser.ParseFile(c.files, "", source, 0)
+		if err != nil {
+			return err
+		}
+		files = append(files, file)
+	}
+	var errs []error
+	config := types.Config{Importer: c.importer, Error: func(err error) {
+		if mustUseAll || !strings.Contains(err.Error(), "and not used") {
+			errs = append(errs, err)
+		}
+	}}
+	_, _ = config.Check("snippet", c.files, files, nil) // it reports through Error
+	return errors.Join(errs...)
 }
