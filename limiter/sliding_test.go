@@ -46,7 +46,7 @@ func usualEstimate(count int) func(int64) bool {
 	}
 }
 
-// With -v, this prints the table in docs/algorithms.md.
+// With -v, this prints the table in docs/performance.md.
 func TestTheSlidingWindowsError(t *testing.T) {
 	for _, caller := range []struct {
 		name        string
