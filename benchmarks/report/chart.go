@@ -12,12 +12,12 @@ const (
 	rowHeight  = 18
 )
 
-// chart draws the one-core HTTP results as bars on one scale.
+// chart draws the one-core HTTP results, for callers near their rate, as bars on one scale.
 func chart(works []work) string {
 	var shown []work
 	var longest float64
 	for _, w := range works {
-		if w.cores == "1" && strings.HasPrefix(w.name, "HTTP") {
+		if w.cores == "1" && strings.HasPrefix(w.name, "HTTP") && w.pace != "far" {
 			shown, longest = append(shown, w), max(longest, w.timings[len(w.timings)-1].ns)
 		}
 	}

@@ -14,6 +14,7 @@ const us = "ratelayer"
 // A work is one benchmark on some number of cores.
 type work struct {
 	name, cores string
+	pace        string   // how near the callers are to their rate, if the benchmark has a choice
 	timings     []timing // the fastest first
 }
 
@@ -22,19 +23,19 @@ type timing struct {
 	ns      float64
 }
 
-var resultLine = regexp.MustCompile(`(?m)^Benchmark(\w+)/(\S+?)(?:-(\d+))?\s+\d+\s+([\d.]+) ns/op`)
+var resultLine = regexp.MustCompile(`(?m)^Benchmark(\w+)/(?:(near|far)/)?(\S+?)(?:-(\d+))?\s+\d+\s+([\d.]+) ns/op`)
 
 func parse(output string) []work {
-	type id struct{ name, cores string }
+	type id struct{ name, pace, cores string }
 	var order []id
 	samples := map[id]map[string][]float64{}
 	for _, match := range resultLine.FindAllStringSubmatch(output, -1) {
-		id := id{match[1], cmp.Or(match[3], "1")}
+		id := id{match[1], match[2], cmp.Or(match[4], "1")}
 		if samples[id] == nil {
 			order, samples[id] = append(order, id), map[string][]float64{}
 		}
-		ns, _ := strconv.ParseFloat(match[4], 64) // the pattern admits only a number
-		samples[id][match[2]] = append(samples[id][match[2]], ns)
+		ns, _ := strconv.ParseFloat(match[5], 64) // the pattern admits only a number
+		samples[id][match[3]] = append(samples[id][match[3]], ns)
 	}
 	slices.SortStableFunc(order, func(a, b id) int { return cmp.Compare(a.cores, b.cores) })
 
@@ -48,7 +49,7 @@ func parse(output string) []work {
 			slices.Sort(times)
 			medians[library] = max(medians[library], times[len(times)/2])
 		}
-		w := work{name: id.name, cores: id.cores}
+		w := work{name: id.name, pace: id.pace, cores: id.cores}
 		for library, ns := range medians {
 			w.timings = append(w.timings, timing{library, ns})
 		}
@@ -60,13 +61,13 @@ func parse(output string) []work {
 
 func (w work) title() string {
 	return cmp.Or(map[string]string{
-		"HTTPOneLayer":     "HTTP, 1 layer by IP",
+		"HTTPOneLayer":     "HTTP, 1 layer",
 		"HTTPThreeLayers":  "HTTP, 3 layers",
 		"HTTPRefused":      "HTTP, refused",
 		"AllowOneKey":      "Allow, one key",
 		"Allow10000Keys":   "Allow, 10,000 keys",
 		"AllowMillionKeys": "Allow, 1,000,000 keys",
-	}[w.name], w.name)
+	}[w.name], w.name) + map[string]string{"near": ", near the rate", "far": ", far under it"}[w.pace]
 }
 
 func table(works []work) string {
