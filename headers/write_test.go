@@ -208,3 +208,11 @@ func TestMerge(t *testing.T) {
 		assert.Equal(t, tc.want, writeTo(tc.theirs, headers.Config{}))
 	}
 }
+
+func TestTheZeroWriterWritesAsTheZeroConfigDoes(t *testing.T) {
+	var w headers.Writer
+	o, got, want := refusedFor("api", 5, time.Second), http.Header{}, http.Header{}
+	checks, results := []limiter.Check{o.check}, []limiter.Result{o.result}
+	assert.Equal(t, headers.Config{}.Write(want, checks, results), w.Write(got, checks, results))
+	assert.Equal(t, want, got)
+}

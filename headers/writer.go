@@ -8,14 +8,15 @@ import (
 )
 
 // A Writer is [Config.Write] for one goroutine at a time, which makes it a little
-// faster. Get one from [Config.NewWriter].
+// faster. Get one from [Config.NewWriter]; the zero value writes as the zero Config
+// does. Do not copy a Writer that has been used.
 //
 // It cuts values from blocks that it allocates for many responses at once. No part
 // is handed out twice, so responses share nothing that can change.
 type Writer struct {
 	config  Config
 	values  *[valuesPerBlock]string
-	taken   int // of the values
+	left    int // how many of the values have not been handed out
 	block   strings.Builder
 	scratch []byte // always empty
 
@@ -24,7 +25,7 @@ type Writer struct {
 
 // NewWriter returns a writer of c's fields.
 func (c Config) NewWriter() *Writer {
-	return &Writer{config: c, taken: valuesPerBlock, scratch: make([]byte, 0, bytesPerBlock)}
+	return &Writer{config: c, scratch: make([]byte, 0, bytesPerBlock)}
 }
 
 // A lastNumber is a field's previous value, which the next is often equal to.
@@ -50,11 +51,11 @@ func (w *Writer) set(h http.Header, name, value string) {
 // take returns room for n values. It is capped, so that Header.Add cannot reach
 // another field's.
 func (w *Writer) take(n int) []string {
-	if w.taken+n > valuesPerBlock {
-		w.values, w.taken = new([valuesPerBlock]string), 0
+	if w.left < n {
+		w.values, w.left = new([valuesPerBlock]string), valuesPerBlock
 	}
-	w.taken += n
-	return w.values[w.taken-n : w.taken : w.taken]
+	w.left -= n
+	return w.values[w.left:][:n:n]
 }
 
 func (w *Writer) text(b []byte) string {
