@@ -3,6 +3,7 @@ package middleware_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -119,4 +120,19 @@ func TestAnInnerRefusalIsNoSuccessInAnyProtocol(t *testing.T) {
 		outer.passing(5, "POST /", "X-User: ann", "Content-Type: "+contentType)
 		assert.Equal(t, 8, outer.remaining("billed", ann), contentType)
 	}
+}
+
+func TestADecisionHoldsNothingOfAnEarlierResponse(t *testing.T) {
+	s := newService(t, middleware.Config{Layers: layers{{Name: "api", Limit: perMinute(1), Key: user}}}, nil)
+	for range 2 {
+		admission, w := s.Admit(request("GET /", "X-User: ann")), httptest.NewRecorder()
+		admission.Refuse(w)
+		admission.Done()
+		for _, values := range w.Header() {
+			values[0] = "for ann"
+		}
+	}
+	admission := s.Admit(request("GET /", "X-User: bob"))
+	defer admission.Done()
+	assert.NotContains(t, fmt.Sprint(admission.Decision), "for ann")
 }

@@ -62,6 +62,7 @@ func (l *LayerResult) Refused() bool { return !l.Allowed && !l.Shadow }
 func (x *exchange) record(verdict headers.Verdict) *Decision {
 	t, d := x.tab, &x.decision
 	d.Status, d.Tightest, d.RetryAfter, d.Err, d.reason, d.tightest = 0, "", verdict.RetryAfter, t.Failure, nil, nil
+	d.jsonType = nil // it belongs to an earlier response
 	d.Layers = slices.Grow(d.Layers[:0], len(x.layers))[:len(x.layers)]
 	for i := range x.layers {
 		x.describeLayer(i, &d.Layers[i])
