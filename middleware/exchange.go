@@ -22,7 +22,7 @@ type exchange struct {
 	// filledFor says whose check each place in the tab still holds, from earlier requests too.
 	filledFor []*layer
 
-	addr    netip.Addr // the client's, if hasAddr
+	addr    netip.Addr // the client's if hasAddr, and otherwise an earlier client's
 	hasAddr bool
 	// hasSlots reports that a check is under an in-flight limit.
 	hasSlots bool

@@ -25,8 +25,8 @@ func (x *exchange) prepareRefusal(w http.ResponseWriter, r *http.Request) (http.
 	return w, d
 }
 
-// takeJSONType returns a value that no other response has, since a handler may change
-// it. To allocate each on its own would take a seventh of a refusal's time.
+// takeJSONType returns a Content-Type value that no other response has, since a handler
+// may change it. The values are allocated in blocks, which saves a seventh of a refusal's time.
 func (x *exchange) takeJSONType() []string {
 	if len(x.jsonTypes) == 0 {
 		x.jsonTypes = slices.Repeat([]string{"application/json"}, 32)

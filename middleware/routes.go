@@ -83,15 +83,16 @@ func (l *layer) hasWildcards() bool {
 	return slices.ContainsFunc(l.Routes, func(pattern string) bool { return strings.Contains(strings.TrimSuffix(pattern, "{$}"), "{") })
 }
 
-// bindKeys gives the layer's routes to a key that is just a PathValue. An application's
-// own function may be calling one, and is lent a request that has them.
+// bindKeys gives the layer's routes to a key that is just a PathValue, and unwraps a
+// routeless key. Any other function may be calling a PathValue, so it is lent a request
+// that has the routes.
 func (l *layer) bindKeys() {
 	hasWildcards := l.choice != nil && l.hasWildcards()
 	l.lends = hasWildcards && (l.When != nil || l.Cost != nil || l.LimitFor != nil)
 	for _, key := range []*func(*http.Request) string{&l.Key, &l.Scope} {
 		if traits := traitsOf(*key); traits.bind != nil && (hasWildcards || len(traits.wildcards) == 0) {
 			*key = traits.bind(l.choice)
-		} else if hasWildcards && !isRouteless(*key) {
+		} else if hasWildcards && !isPlainKey(*key) {
 			l.lends = true
 		}
 	}

@@ -21,13 +21,15 @@ type keyTraits struct {
 	bind func(*route.Choice) func(*http.Request) string
 }
 
-// routeless returns a key that is known never to call a PathValue.
+// routeless marks a key that never calls a PathValue, so that its layer need not copy the
+// request for it. Binding the key takes the mark off again, and leaves find itself.
 func routeless(find func(*http.Request) string) func(*http.Request) string {
 	return withTraits(find, keyTraits{bind: func(*route.Choice) func(*http.Request) string { return find }})
 }
 
-// isRouteless reports whether key is one of this package's plain functions, which have no traits.
-func isRouteless(key func(*http.Request) string) bool {
+// isPlainKey reports whether key is nil or one of this package's plain functions. Those
+// never call a PathValue, but cannot carry traits that say so.
+func isPlainKey(key func(*http.Request) string) bool {
 	return slices.ContainsFunc([]func(*http.Request) string{nil, Everyone, BearerToken, BasicUser, Path}, func(own func(*http.Request) string) bool {
 		return reflect.ValueOf(own).Pointer() == reflect.ValueOf(key).Pointer()
 	})

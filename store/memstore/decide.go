@@ -49,7 +49,7 @@ func (s *Store) decideOne(hash uint64, c *limiter.Check, now int64, r *limiter.R
 }
 
 func (s *Store) decideAll(checks []limiter.Check, results []limiter.Result, now int64) {
-	const fewChecks = 16 // so many stay off the heap
+	const fewChecks = 16 // up to this many, the slices stay off the heap
 	counters, held := make([]location, 0, fewChecks), make([]uint64, 0, fewChecks)
 	if len(checks) > fewChecks {
 		counters, held = make([]location, 0, len(checks)), make([]uint64, 0, len(checks))
@@ -83,20 +83,22 @@ type decision struct {
 	counters []location
 	now      int64
 
-	refused    bool
-	cellsMoved bool // they may, to make room for a new key
+	refused    bool // by any check that has been looked at
+	cellsMoved bool // a new key may have moved cells, so counters is out of date
 	overCap    bool
 }
 
 // decideFrom decides the checks from the ith on. It charges a copy of each state as
-// if the later checks will pass, which they mostly do, and saves it once they have.
+// if the later checks will pass, which they mostly do. If one of them refuses, it drops
+// the copy and decides again. Nothing is saved until the last check has been decided.
 func (s *Store) decideFrom(d *decision, i int) {
 	c, r, at := &d.checks[i], &d.results[i], d.counters[i]
 	sh := s.shard(at.hash)
 	var state limiter.State
 	sh.load(at, &state)
 
-	// The copy of a boxed state shares its logs, so that one is not charged on trust.
+	// The copy of a boxed state shares the original's logs, so a charge to it could not be
+	// dropped. Such a state is decided only once the request's verdict is known.
 	isLast, refusedBefore := i == len(d.checks)-1, d.refused
 	decided := isLast || refusedBefore || at.cell == nil || !at.cell.boxed()
 	if decided {

@@ -25,7 +25,7 @@ func newHasher() hasher {
 }
 
 func (h *hasher) sum(c *limiter.Check) uint64 {
-	// A layer's name is short and the program's own, so it needs less than maphash gives.
+	// A layer's name is short and no caller can choose it, so a cheaper mix than maphash will do.
 	sum := uint64(c.Limit.Period())<<4 | uint64(c.Limit.Algorithm())
 	for i := range len(c.Layer) {
 		sum = bits.RotateLeft64(sum*h.layer, 32) ^ uint64(c.Layer[i])

@@ -6,9 +6,10 @@ import (
 	"github.com/ratelayer/ratelayer/limiter"
 )
 
-// keptKeys is how many keys a shard holds before a new one sweeps it. Most callers
+// keptKeys is the size up to which a full table grows without being swept. Most callers
 // are far under their rate, so their counters expire between their requests, and
-// would otherwise be dropped and added again each time. A default store keeps 65,000.
+// would otherwise be dropped and added again each time. Over all the shards of a
+// default store, that comes to about 65,000 keys.
 const keptKeys = 128
 
 // save writes a state to its locked shard, and reports whether that took the
