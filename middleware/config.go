@@ -103,8 +103,10 @@ type Layer struct {
 	// reading of their path.
 	Except []string
 	// Methods, if set, confines the layer to these methods, and ExceptMethods
-	// spares those. They are registered methods or PURGE, in any case. As in patterns, GET covers HEAD, and a request that names
-	// another method, as X-HTTP-Method-Override does, is read as both.
+	// spares those. Each is a registered HTTP method, or PURGE, BAN, M-SEARCH,
+	// NOTIFY, SUBSCRIBE or UNSUBSCRIBE, in any letter case. As in patterns, GET
+	// covers HEAD, and a request that names another method, as
+	// X-HTTP-Method-Override does, is read as both.
 	Methods, ExceptMethods []string
 	// When, if set, confines the layer to requests for which it is true, and to
 	// those in which it asks for a key that was sent twice. To tell which those are,
