@@ -24,9 +24,9 @@ func TestReleasedSnippetsCompile(t *testing.T) {
 	// Each snippet follows a line such as "-- README.md:7 --". What comes before
 	// the first is a note to the reader.
 	var snippets []snippet
-	for _, section := range strings.Split(string(text), "\n-- ")[1:] {
-		where, code, ok := strings.Cut(section, " --\n")
-		require.True(t, ok, "a heading is malformed: %.40q", section)
+	for _, entry := range strings.Split(string(text), "\n-- ")[1:] {
+		where, code, ok := strings.Cut(entry, " --\n")
+		require.True(t, ok, "a heading is malformed: %.40q", entry)
 		snippets = append(snippets, snippet{where, code})
 	}
 	require.Len(t, snippets, 57, "the released docs do not change")

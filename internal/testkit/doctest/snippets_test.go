@@ -54,8 +54,7 @@ func TestSnippetsCompile(t *testing.T) {
 func helpers(t *testing.T) (blocks []string) {
 	page, err := os.ReadFile("../../../docs/README.md")
 	require.NoError(t, err)
-	_, section, _ := strings.Cut(string(page), "\n## Helpers in the snippets\n")
-	for _, block := range goBlock.FindAllStringSubmatch(section, -1) {
+	for _, block := range goBlock.FindAllStringSubmatch(section(t, string(page), "Helpers in the snippets"), -1) {
 		blocks = append(blocks, block[1])
 	}
 	require.NotEmpty(t, blocks)
