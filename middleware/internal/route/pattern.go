@@ -46,14 +46,8 @@ var runTogether = regexp.MustCompile(`/.*[,;|] ?(?:[A-Z]+ )?/`)
 // parse parses a ServeMux pattern. It also refuses what ServeMux accepts but
 // its author cannot have meant, since a limit that never matches goes unnoticed.
 func parse(text string) (pattern, error) {
-	if len(text) > maxPatternLen || strings.Count(text, "/") > maxSegments {
-		return pattern{}, fmt.Errorf("a pattern has at most %d bytes and %d segments", maxPatternLen, maxSegments)
-	}
-	if strings.ContainsFunc(strings.TrimSpace(text), func(c rune) bool { return c != '\t' && unicode.IsControl(c) }) {
-		return pattern{}, errors.New("a pattern is one line, without control characters")
-	}
-	if runTogether.MatchString(text) {
-		return pattern{}, errors.New("this looks like several patterns; give each its own place in the list, or write a comma in a path as %2C")
+	if err := validateText(text); err != nil {
+		return pattern{}, err
 	}
 	s := speller{names: map[string]bool{}}
 	method, target, err := split(text)
@@ -67,7 +61,8 @@ func parse(text string) (pattern, error) {
 		return pattern{}, s.err
 	}
 	if s.reason != "" {
-		return pattern{}, fmt.Errorf("%s; write %q", s.reason, strings.TrimSpace(method+" "+host+urlPath))
+		right := strings.TrimSpace(method + " " + host + urlPath)
+		return pattern{}, cmp.Or(validateText(right), fmt.Errorf("%s; write %q", s.reason, right)) // no advice that would be refused too
 	}
 
 	p := pattern{method: method, host: host}
@@ -85,6 +80,20 @@ func parse(text string) (pattern, error) {
 		}
 	}
 	return p, nil
+}
+
+// validateText refuses text that is too long, or is not one pattern.
+func validateText(text string) error {
+	if len(text) > maxPatternLen || strings.Count(text, "/") > maxSegments {
+		return fmt.Errorf("a pattern has at most %d bytes and %d segments", maxPatternLen, maxSegments)
+	}
+	if strings.ContainsFunc(strings.TrimSpace(text), func(c rune) bool { return c != '\t' && unicode.IsControl(c) }) {
+		return errors.New("a pattern is one line, without control characters")
+	}
+	if runTogether.MatchString(text) {
+		return errors.New("this looks like several patterns; give each its own place in the list, or write a comma in a path as %2C")
+	}
+	return nil
 }
 
 // split separates a pattern's method, if it has one, from its host and path.

@@ -54,6 +54,7 @@ var faults = map[string]string{
 	"/a%2Fb":           "routers disagree",
 	"/a/%2e%2e/b":      "routers disagree",
 	"/users/{id:[0-9]": "not closed",
+	"login,/signup":    "several patterns",
 }
 
 func TestErrorsGiveTheRightSpelling(t *testing.T) {
