@@ -46,27 +46,16 @@ var runTogether = regexp.MustCompile(`/.*[,;|] ?(?:[A-Z]+ )?/`)
 // parse parses a ServeMux pattern. It also refuses what ServeMux accepts but
 // its author cannot have meant, since a limit that never matches goes unnoticed.
 func parse(text string) (pattern, error) {
-	if err := validateText(text); err != nil {
-		return pattern{}, err
-	}
-	s := speller{names: map[string]bool{}}
-	method, target, err := split(text)
+	written, err := respell(text)
 	if err != nil {
 		return pattern{}, err
 	}
-	s.change(text, strings.TrimSpace(text), "a pattern has no space around it")
-	method = s.method(method)
-	host, urlPath := s.target(target)
-	if s.err != nil {
-		return pattern{}, s.err
-	}
-	if s.reason != "" {
-		right := strings.TrimSpace(method + " " + host + urlPath)
-		return pattern{}, cmp.Or(validateText(right), fmt.Errorf("%s; write %q", s.reason, right)) // no advice that would be refused too
+	if written.reason != "" {
+		return pattern{}, written.advice()
 	}
 
-	p := pattern{method: method, host: host}
-	for segment := range strings.SplitSeq(urlPath[1:], "/") {
+	p := pattern{method: written.method, host: written.host}
+	for segment := range strings.SplitSeq(written.path[1:], "/") {
 		switch {
 		case segment == "{$}":
 			p.ending = slash
@@ -80,6 +69,45 @@ func parse(text string) (pattern, error) {
 		}
 	}
 	return p, nil
+}
+
+// A spelling is a pattern's parts as ServeMux would have them.
+type spelling struct {
+	method, host, path string
+	reason             string // why it differs from what was written, if it does
+}
+
+func (s spelling) String() string { return strings.TrimSpace(s.method + " " + s.host + s.path) }
+
+// advice returns an error that offers a spelling which would be accepted. One repair
+// can uncover another, as when cutting off a query leaves a "$" at the end.
+func (s spelling) advice() error {
+	const mostRepairs = 8
+	right, err := s, error(nil)
+	for range mostRepairs {
+		if right, err = respell(right.String()); err != nil {
+			return err
+		}
+		if right.reason == "" {
+			return fmt.Errorf("%s; write %q", s.reason, right)
+		}
+	}
+	return errors.New(s.reason)
+}
+
+func respell(text string) (spelling, error) {
+	if err := validateText(text); err != nil {
+		return spelling{}, err
+	}
+	s := speller{names: map[string]bool{}}
+	method, target, err := split(text)
+	if err != nil {
+		return spelling{}, err
+	}
+	s.change(text, strings.TrimSpace(text), "a pattern has no space around it")
+	method = s.method(method)
+	host, urlPath := s.target(target)
+	return spelling{method, host, urlPath, s.reason}, s.err
 }
 
 // validateText refuses text that is too long, or is not one pattern.

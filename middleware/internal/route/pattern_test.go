@@ -33,6 +33,7 @@ var respellings = map[string]string{
 	"ANY /a":                       "/a",
 	"/a//b/../c/":                  "/a/c/",
 	"/search?q=1":                  "/search",
+	"/a$?q=1":                      "/a",
 	"login":                        "/login",
 	"robots.txt":                   "/robots.txt",
 	"POST api/v1/login":            "POST /api/v1/login",
@@ -79,11 +80,11 @@ func FuzzPattern(f *testing.F) {
 	f.Fuzz(func(t *testing.T, pattern string) {
 		var table route.Table
 		if err := table.Add(pattern, 0); err != nil {
-			_, advice, found := strings.Cut(err.Error(), "; write ")
+			_, advice, found := strings.Cut(err.Error(), `; write "`)
 			if !found || strings.Contains(pattern, "; write ") {
 				return
 			}
-			pattern, err = strconv.Unquote(advice)
+			pattern, err = strconv.Unquote(`"` + advice)
 			require.NoError(t, err)
 			require.NoError(t, table.Add(pattern, 0))
 		}
