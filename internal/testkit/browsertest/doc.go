@@ -4,5 +4,5 @@
 // The program is chromium from PATH. Without one the test is skipped, unless
 // RATELAYER_REQUIRE_CHROMIUM is 1, which makes it fail. To keep screenshots:
 //
-//	go test . -screenshots /tmp/shots
+//	go test . -screenshots shots
 package browsertest
