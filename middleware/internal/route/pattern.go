@@ -83,8 +83,9 @@ func (s spelling) String() string { return strings.TrimSpace(s.method + " " + s.
 // can uncover another, as when cutting off a query leaves a "$" at the end.
 func (s spelling) advice() error {
 	const mostRepairs = 8
-	right, err := s, error(nil)
+	right := s
 	for range mostRepairs {
+		var err error
 		if right, err = respell(right.String()); err != nil {
 			return err
 		}
