@@ -57,7 +57,7 @@ var layout = []place{
 	{pattern: "store/storetest", imports: []string{"limiter", testkit}, noHTTP: true, forTests: true},
 	{pattern: "headers", imports: []string{"limiter"}},
 	{pattern: "client", imports: []string{"limiter", "headers"}},
-	{pattern: "middleware/internal/tap", imports: []string{"limiter"}},
+	{pattern: "middleware/internal/tap", imports: []string{"limiter", "middleware/internal/rider"}},
 	{pattern: "middleware/internal/storestats", imports: []string{"limiter", "store/memstore", "store/failover"}},
 	{pattern: "middleware/internal/...", imports: []string{"middleware/internal/..."}},
 	{pattern: "middleware/clientip", imports: []string{"middleware/internal/..."}},

@@ -1,11 +1,10 @@
 package middleware
 
 import (
-	"context"
 	"net/http"
-	"reflect"
 	"slices"
 
+	"github.com/ratelayer/ratelayer/middleware/internal/rider"
 	"github.com/ratelayer/ratelayer/middleware/internal/route"
 )
 
@@ -31,25 +30,19 @@ func routeless(find func(*http.Request) string) func(*http.Request) string {
 // never call a PathValue, but cannot carry traits that say so.
 func isPlainKey(key func(*http.Request) string) bool {
 	return slices.ContainsFunc([]func(*http.Request) string{nil, Everyone, BearerToken, BasicUser, Path}, func(own func(*http.Request) string) bool {
-		return reflect.ValueOf(own).Pointer() == reflect.ValueOf(key).Pointer()
+		return rider.SameCode(own, key)
 	})
 }
 
-// A key is a plain function, so one with traits is the method of a describedKey. That
-// can be told from any other function without calling it, and then asked.
+// A describedKey is a key whose traits ride along with it; see package rider.
 type describedKey struct {
 	find func(*http.Request) string
 	keyTraits
 }
 
-type traitsKey struct{}
-
 func (k *describedKey) call(r *http.Request) string {
-	if r.URL == nil { // no real request lacks one
-		if answer, asked := r.Context().Value(traitsKey{}).(*keyTraits); asked {
-			*answer = k.keyTraits
-			return ""
-		}
+	if rider.Answer(r, &k.keyTraits) {
+		return ""
 	}
 	return k.find(r)
 }
@@ -68,11 +61,10 @@ func withTraits(find func(*http.Request) string, traits keyTraits) func(*http.Re
 // traitsOf returns the traits of keys together. An application's own function has none.
 func traitsOf(keys ...func(*http.Request) string) (all keyTraits) {
 	for _, key := range keys {
-		if reflect.ValueOf(key).Pointer() != reflect.ValueOf(withTraits(nil, keyTraits{})).Pointer() {
+		if !rider.SameCode(key, withTraits(nil, keyTraits{})) {
 			continue
 		}
-		var one keyTraits
-		key(new(http.Request).WithContext(context.WithValue(context.Background(), traitsKey{}, &one)))
+		one := rider.Ask[keyTraits](func(r *http.Request) { key(r) })
 		all.wildcards, all.caseless = append(all.wildcards, one.wildcards...), all.caseless || one.caseless
 		if one.chain != "" {
 			all.chain = one.chain

@@ -1,11 +1,10 @@
 package tap
 
 import (
-	"context"
 	"net/http"
-	"reflect"
 
 	"github.com/ratelayer/ratelayer/limiter"
+	"github.com/ratelayer/ratelayer/middleware/internal/rider"
 )
 
 // Overrides are limits for particular callers that can be found without a request.
@@ -17,19 +16,12 @@ type Overrides interface {
 	LimitOf(Caller) (limit limiter.Limit, known bool)
 }
 
-// A carrier gets overrides through Layer.LimitFor, which is a plain function. [OverridesIn]
-// knows the carrier's method by its code pointer, so it never calls an application's function.
-// It then calls the method with a request that asks for the overrides.
+// A carrier has overrides ride along with a layer's LimitFor; see package rider.
 type carrier struct{ overrides Overrides }
 
-type answerKey struct{}
-
 func (c *carrier) limitFor(r *http.Request) (limiter.Limit, bool) {
-	if r.URL == nil { // no real request lacks one
-		if answer, asked := r.Context().Value(answerKey{}).(*Overrides); asked {
-			*answer = c.overrides
-			return limiter.Limit{}, false
-		}
+	if rider.Answer(r, &c.overrides) {
+		return limiter.Limit{}, false
 	}
 	return c.overrides.LimitFor(r)
 }
@@ -40,9 +32,9 @@ func LimitFor(o Overrides) func(*http.Request) (limiter.Limit, bool) {
 }
 
 // OverridesIn returns the overrides behind a function from [LimitFor], and nil for any other.
-func OverridesIn(limitFor func(*http.Request) (limiter.Limit, bool)) (o Overrides) {
-	if reflect.ValueOf(limitFor).Pointer() == reflect.ValueOf(LimitFor(nil)).Pointer() {
-		limitFor(new(http.Request).WithContext(context.WithValue(context.Background(), answerKey{}, &o)))
+func OverridesIn(limitFor func(*http.Request) (limiter.Limit, bool)) Overrides {
+	if !rider.SameCode(limitFor, LimitFor(nil)) {
+		return nil
 	}
-	return o
+	return rider.Ask[Overrides](func(r *http.Request) { limitFor(r) })
 }
