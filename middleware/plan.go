@@ -91,6 +91,8 @@ func newSetup(owner *Middleware, cfg Config, atRoutes []*plan) (*setup, error) {
 	return s, nil
 }
 
+func (s *setup) plans() []*plan { return slices.Concat([]*plan{s.main}, s.atRoutes) }
+
 // with returns a setup that has one more plan.
 func (s *setup) with(layers []Layer) (*setup, error) {
 	next := &setup{main: s.main, atRoutes: slices.Clip(s.atRoutes), layerNamed: maps.Clone(s.layerNamed)}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"net/netip"
-	"slices"
 
 	"github.com/ratelayer/ratelayer/limiter"
 	"github.com/ratelayer/ratelayer/middleware/internal/tap"
@@ -32,7 +31,7 @@ func (m *Middleware) publish(s *setup) {
 	if m.follower != nil {
 		var layers []*layer
 		described := tap.Setup{Store: s.main.Store, Logger: s.main.Logger}
-		for _, p := range slices.Concat([]*plan{s.main}, s.atRoutes) {
+		for _, p := range s.plans() {
 			for i := range p.layers {
 				layers, described.Layers = append(layers, &p.layers[i]), append(described.Layers, s.describe(&p.layers[i]))
 			}

@@ -98,7 +98,7 @@ func (m *Middleware) Usage(r *http.Request) ([]LayerResult, error) {
 	if x.exempt(r) { // by who the caller is; the route is only that of the question
 		return nil, nil
 	}
-	for _, p := range slices.Concat([]*plan{s.main}, s.atRoutes) {
+	for _, p := range s.plans() {
 		for i := range p.layers {
 			x.addStanding(&p.layers[i], r)
 		}

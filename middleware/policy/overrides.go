@@ -92,8 +92,8 @@ func (o *overrides) LimitFor(r *http.Request) (limiter.Limit, bool) {
 	if id != 0 && addr.IsValid() && o.terms[id-1].limit == limiter.Unlimited() && o.clientIP.StandsIn(r) {
 		id = 0 // it would exempt everyone for whom that proxy forwards
 	}
-	for i := 0; id == 0 && i < len(groups); i++ {
-		id = o.current(groups[i].all)
+	if id == 0 {
+		id = o.findWholeScope(groups)
 	}
 	if id != 0 && (o.key.readsPath() || o.scope.readsPath()) && route.Climbs(r.URL.Path) && isLooser(o.terms[id-1].limit, o.base) {
 		id = 0 // the request may be for any other path
@@ -114,13 +114,21 @@ func (o *overrides) LimitOf(c tap.Caller) (limit limiter.Limit, known bool) {
 	}
 	groups := append(o.appendGroups(nil, c.Scope), &o.anyScope)
 	id := o.findCaller(groups, c.Key, c.IP)
-	for i := 0; id == 0 && i < len(groups); i++ {
-		id = o.current(groups[i].all)
+	if id == 0 {
+		id = o.findWholeScope(groups)
 	}
 	if id == 0 {
 		return limiter.Limit{}, o.otherwise == nil
 	}
 	return o.terms[id-1].limit, true
+}
+
+// findWholeScope returns the first override that is for everyone in a group.
+func (o *overrides) findWholeScope(groups []*group) (id termID) {
+	for i := 0; id == 0 && i < len(groups); i++ {
+		id = o.current(groups[i].all)
+	}
+	return id
 }
 
 // appendGroups appends the overrides within a scope, the narrowest first.

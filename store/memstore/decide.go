@@ -48,11 +48,8 @@ func (s *Store) decideOne(hash uint64, c *limiter.Check, now int64, r *limiter.R
 }
 
 func (s *Store) decideAll(checks []limiter.Check, results []limiter.Result, now int64) {
-	const fewChecks = 16 // up to this many, the slices stay off the heap
-	counters, held := make([]location, 0, fewChecks), make([]uint64, 0, fewChecks)
-	if len(checks) > fewChecks {
-		counters, held = make([]location, 0, len(checks)), make([]uint64, 0, len(checks))
-	}
+	// The buffers keep all but the longest requests off the heap.
+	counters, held := make([]location, 0, 16), make([]uint64, 0, 16)
 	for i := range checks {
 		hash := s.hasher.sum(&checks[i])
 		counters, held = append(counters, location{hash: hash}), addSorted(held, s.shardIndex(hash))
