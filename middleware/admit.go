@@ -111,7 +111,6 @@ func (a *Admission) Refuse(w http.ResponseWriter) {
 	w, d := x.prepareRefusal(w, a.original)
 	refuse, own := x.refuser(d), a.Decision
 	own.RetryAfter = d.RetryAfter // with that of any limiter further out
-	own.jsonType = d.jsonType
 	h.mu.Unlock()
 	refuse(w, a.original, &own)
 }

@@ -30,7 +30,6 @@ type Decision struct {
 
 	reason   *reason // nil if the request passes
 	tightest *layer
-	jsonType []string // for the Content-Type of the default refusal
 }
 
 // Message says why the request was refused, in a sentence for the caller. It is
@@ -62,7 +61,6 @@ func (l *LayerResult) Refused() bool { return !l.Allowed && !l.Shadow }
 func (x *exchange) record(verdict headers.Verdict) *Decision {
 	t, d := x.tab, &x.decision
 	d.Status, d.Tightest, d.RetryAfter, d.Err, d.reason, d.tightest = 0, "", verdict.RetryAfter, t.Failure, nil, nil
-	d.jsonType = nil // it belongs to an earlier response
 	d.Layers = slices.Grow(d.Layers[:0], len(x.layers))[:len(x.layers)]
 	for i := range x.layers {
 		x.describeLayer(i, &d.Layers[i])

@@ -40,8 +40,7 @@ type exchange struct {
 	selected, spared route.Set
 	decision         Decision
 	// flawed is what a recorder gets in place of the check of a layer with a flaw.
-	flawed    limiter.Check
-	jsonTypes []string // not yet handed out
+	flawed limiter.Check
 }
 
 // An applied is a layer that applies to the request. At more than four words it

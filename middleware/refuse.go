@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/ratelayer/ratelayer/middleware/internal/rpc"
 )
@@ -44,9 +45,26 @@ func refuseByDefault(w http.ResponseWriter, r *http.Request, d *Decision) {
 		rpcError(w.Header(), d).Write(w, r, protocol)
 		return
 	}
-	w.Header()["Content-Type"] = d.jsonType
+	w.Header()["Content-Type"] = takeJSONType()
 	w.WriteHeader(d.Status)
 	_, _ = io.WriteString(w, d.reason.body) // it fails only when the caller has gone
+}
+
+// jsonTypes holds blocks of Content-Type values that have not been handed out. Allocating
+// each on its own is a measurable part of a refusal's time.
+var jsonTypes = sync.Pool{New: func() any { return new([]string) }}
+
+// takeJSONType returns a value that no other response has, since a handler may change it.
+func takeJSONType() []string {
+	block := jsonTypes.Get().(*[]string)
+	if len(*block) == 0 {
+		*block = slices.Repeat([]string{"application/json"}, 32)
+	}
+	last := len(*block) - 1
+	value := slices.Clip((*block)[last:])
+	*block = (*block)[:last]
+	jsonTypes.Put(block)
+	return value
 }
 
 // rpcError takes the wait from Retry-After and not from the decision, because

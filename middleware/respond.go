@@ -2,7 +2,6 @@ package middleware
 
 import (
 	"net/http"
-	"slices"
 
 	"github.com/ratelayer/ratelayer/headers"
 )
@@ -20,21 +19,7 @@ func (x *exchange) prepareRefusal(w http.ResponseWriter, r *http.Request) (http.
 	if x.plan.atRoute {
 		x.plan.refundOuter(r.Context(), h)
 	}
-	d := x.describeRefusal(h)
-	d.jsonType = x.takeJSONType()
-	return w, d
-}
-
-// takeJSONType returns a Content-Type value that no other response has, since a handler
-// may change it. The values are allocated in blocks, which saves a seventh of a refusal's time.
-func (x *exchange) takeJSONType() []string {
-	if len(x.jsonTypes) == 0 {
-		x.jsonTypes = slices.Repeat([]string{"application/json"}, 32)
-	}
-	last := len(x.jsonTypes) - 1
-	value := x.jsonTypes[last : last+1 : last+1]
-	x.jsonTypes = x.jsonTypes[:last]
-	return value
+	return w, x.describeRefusal(h)
 }
 
 func (x *exchange) describeRefusal(h http.Header) *Decision {
